@@ -55,16 +55,16 @@ uint64_t Limits::DefaultTasks() {
 absl::Status Limits::Set(absl::string_view name, absl::string_view text, Roles roles) {
   std::vector<Limit*> enforced;
   if (roles.broker) {
-    enforced = {&source_bytes,      &header_bytes,      &source_files,      &include_depth,
-                &read_time,         &read_memory,       &arguments,         &tuple_bytes,
-                &user_jobs,         &user_space_bytes,  &user_buffer_bytes, &user_streams,
-                &user_waits,        &user_unread_bytes, &user_wait_bytes,   &request_fields,
-                &search_fields,     &user_job_waits,    &user_holders,      &user_new_kernels,
-                &user_kernel_waits, &user_store_files,  &user_transfers};
+    enforced = {&source_bytes,     &header_bytes,      &source_files,      &include_depth,
+                &read_time,        &read_memory,       &arguments,         &tuple_bytes,
+                &user_jobs,        &user_space_bytes,  &user_buffer_bytes, &user_streams,
+                &user_waits,       &user_unread_bytes, &user_wait_bytes,   &request_fields,
+                &search_fields,    &user_job_waits,    &user_holders,      &user_contexts,
+                &user_new_kernels, &user_kernel_waits, &user_store_files,  &user_transfers};
   }
   if (roles.worker) {
-    enforced.insert(enforced.end(),
-                    {&build_time, &build_memory, &printf_bytes, &tasks, &disk_bytes, &disk_files});
+    enforced.insert(enforced.end(), {&build_time, &build_memory, &printf_bytes, &device_contexts,
+                                     &tasks, &disk_bytes, &disk_files});
   }
   for (Limit* limit : enforced) {
     if (absl::EqualsIgnoreCase(name, limit->name())) return Annotate(limit->Set(text), name);

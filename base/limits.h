@@ -55,6 +55,7 @@ struct Limits {
   // Limits that a broker enforces for each user.
   Limit user_job_waits{"user-job-waits", kCount, 1'000'000};
   Limit user_holders{"user-holders", kCount, 4096};
+  Limit user_contexts{"user-contexts", kCount, 256};
   Limit user_new_kernels{"user-new-kernels", kCount, 128};
   Limit user_kernel_waits{"user-kernel-waits", kCount, 16384};
   // Limits that a broker enforces for each client.
@@ -71,6 +72,7 @@ struct Limits {
   Limit build_time{"build-time", kMilliseconds, 10 * kMinuteMs};
   Limit build_memory{"build-memory", kBytes, 8 * kGiB};
   Limit printf_bytes{"printf-bytes", kBytes, 1 * kMiB, 16 * kMiB};
+  Limit device_contexts{"device-contexts", kCount, 32};
   Limit tasks{"tasks", kCount, DefaultTasks()};
   Limit disk_bytes{"disk-bytes", kBytes, 4 * kGiB};
   Limit disk_files{"disk-files", kCount, 20'000};

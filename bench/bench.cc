@@ -32,6 +32,7 @@ constexpr size_t kSmallElements = 4 * kKiB / sizeof(int32_t);
 constexpr size_t kBulkElements = 64 * kMiB / sizeof(int32_t);
 // Jobs in flight when they are pipelined.
 constexpr size_t kWindow = 256;
+constexpr int kBulkWarmUps = 2;
 constexpr absl::Duration kJobTimeout = absl::Minutes(2);
 
 // Echoes, single jobs and pipelined jobs alternate, so that a change of load affects all three.
@@ -43,7 +44,7 @@ struct Effort {
   int detached;
   int bulk;
 };
-constexpr Effort kFullEffort{12, 600, 400, 2000, 2000, 9};
+constexpr Effort kFullEffort{12, 600, 1000, 8000, 6000, 9};
 constexpr Effort kQuickEffort{3, 200, 100, 500, 256, 3};
 
 double Quantile(std::vector<double> values, double fraction) {
@@ -126,18 +127,16 @@ class Workload {
     return SecondsSince(start);
   }
 
-  // Returns the median time, after one untimed job that fills the memory pools.
-  absl::StatusOr<double> Bulk(int count) {
-    std::vector<int32_t> a(kBulkElements);
-    std::vector<int32_t> c(kBulkElements);
+  // Returns the median time, after untimed jobs that fill the memory pools.
+  absl::StatusOr<double> Bulk(int count, std::span<int32_t> a, std::span<int32_t> c) {
     std::vector<double> seconds;
-    for (int i = 0; i <= count; ++i) {
+    for (int i = -kBulkWarmUps; i < count; ++i) {
       std::iota(a.begin(), a.end(), ++first_);
       client::Request request = RequestFor(client::Array::View(a), a.size());
       request.Out(client::Output::Into("c", c));
       const absl::Time start = Now();
       ENCKE_ASSIGN(const Result result, pool_.Run(request, start + kJobTimeout));
-      if (i > 0) seconds.push_back(SecondsSince(start));
+      if (i >= 0) seconds.push_back(SecondsSince(start));
       ENCKE_TRY(CheckSucceeded(result));
       ENCKE_TRY(CheckSums(c, first_, result));
     }
@@ -187,14 +186,20 @@ absl::StatusOr<Report> Measure(Workload& workload, const rpc::Address& echo, con
     ENCKE_ASSIGN(const double seconds, workload.Pipelined(effort.pipelined_in_round, false));
     pipelined_seconds += seconds;
   }
+  std::vector<int32_t> a(kBulkElements);
+  std::vector<int32_t> c(kBulkElements);
+  ENCKE_ASSIGN(const double bulk_seconds, workload.Bulk(effort.bulk, a, c));
+  ENCKE_ASSIGN(const auto shared_a, client::SharedArray<int32_t>::Zeros(kBulkElements));
+  ENCKE_ASSIGN(const auto shared_c, client::SharedArray<int32_t>::Zeros(kBulkElements));
+  ENCKE_ASSIGN(const double shared_seconds, workload.Bulk(effort.bulk, shared_a, shared_c));
   ENCKE_ASSIGN(const double detached_seconds, workload.Pipelined(effort.detached, true));
-  ENCKE_ASSIGN(const double bulk_seconds, workload.Bulk(effort.bulk));
 
   Report report{.p50_us = 1e6 * Quantile(singles, 0.5),
                 .p99_us = 1e6 * Quantile(singles, 0.99),
                 .jobs_per_s = effort.rounds * effort.pipelined_in_round / pipelined_seconds,
                 .detached_jobs_per_s = effort.detached / detached_seconds,
                 .bulk_ms = 1e3 * bulk_seconds,
+                .shared_bulk_ms = 1e3 * shared_seconds,
                 .echo_us = 1e6 * Quantile(echoes, 0.5),
                 .device = workload.BusiestDevice()};
   report.p50_round_trips = report.p50_us / report.echo_us;

@@ -35,6 +35,8 @@ struct Report {
   double detached_jobs_per_s = 0;
   // The median for 64 MiB in and 64 MiB out.
   double bulk_ms = 0;
+  // The same, with both arrays allocated in shared memory.
+  double shared_bulk_ms = 0;
   // The median round trip of a bare gRPC stream on this host, over the same kind of socket.
   double echo_us = 0;
   // p50_us, and the time for each pipelined job, in units of echo_us.

@@ -26,10 +26,11 @@ class Target(TypedDict):
 
 def targets(medians: Medians) -> list[Target]:
     ours, remote, ray = (medians[name] for name in ("Encke", "PoCL-Remote", "Ray task"))
-    local, by_tcp = medians["OpenCL in one process"], medians["Encke, buffers by TCP"]
+    local, by_tcp = medians["OpenCL in one process"], medians["Encke, all by TCP"]
     idle = medians["Encke with TLS"]
     ceilings = [
-        ("p50, of PoCL-Remote's", ours["p50_us"] / remote["p50_us"], 1.25),
+        ("p50 by TCP, of PoCL-Remote's", by_tcp["p50_us"] / remote["p50_us"], 0.7),
+        ("p50 on one host, of PoCL-Remote's", ours["p50_us"] / remote["p50_us"], 0.5),
         ("p50, of a Ray task's", ours["p50_us"] / ray["p50_us"], 0.2),
         (
             "p50 from Python, of a Ray task's",
@@ -38,6 +39,7 @@ def targets(medians: Medians) -> list[Target]:
         ),
         ("p99, of p50", ours["p99_us"] / ours["p50_us"], 3),
         ("64 MiB by shared memory, of OpenCL's", ours["bulk_ms"] / local["bulk_ms"], 1.5),
+        ("64 MiB in shared arrays, of OpenCL's", ours["shared_bulk_ms"] / local["bulk_ms"], 1.15),
         ("64 MiB by TCP, of PoCL-Remote's", by_tcp["bulk_ms"] / remote["bulk_ms"], 0.5),
         (
             "Idle broker and worker, of a core",
@@ -46,8 +48,8 @@ def targets(medians: Medians) -> list[Target]:
         ),
     ]
     floors = [
-        ("Jobs a second, of Ray tasks'", ours["jobs_per_s"] / ray["jobs_per_s"], 10),
-        ("The same, detached", ours["detached_jobs_per_s"] / ray["jobs_per_s"], 10),
+        ("Jobs a second, of Ray tasks'", ours["jobs_per_s"] / ray["jobs_per_s"], 25),
+        ("The same, detached", ours["detached_jobs_per_s"] / ray["jobs_per_s"], 6),
     ]
     return [
         *(

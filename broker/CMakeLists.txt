@@ -2,8 +2,9 @@ encke_library(broker
   SOURCES broker.cc requests.cc
           access/audit.cc access/authentication.cc access/call_interceptor.cc access/open_calls.cc
           access/output_budget.cc access/pool_tuple_acl.cc access/request_scheduler.cc
-          access/store_authorizer.cc access/tuple_acl.cc access/user_quotas.cc access/wire_format.cc
-          api/backup_service.cc api/buffer_queries.cc api/buffer_service.cc api/holder_leases.cc
+          access/store_authorizer.cc access/tuple_acl.cc access/user_quotas.cc
+          api/backup_service.cc api/buffer_queries.cc api/buffer_service.cc
+          api/context_queries.cc api/context_service.cc api/holder_leases.cc
           api/job_call.cc api/job_queries.cc api/job_service.cc api/job_waiters.cc
           api/kernel_library.cc api/model_fitter.cc api/model_queries.cc
           api/monitor.cc api/rail_diagnosis.cc api/rail_service.cc api/token_service.cc
@@ -11,6 +12,8 @@ encke_library(broker
           buffers/lineage_recovery.cc buffers/mover.cc
           cluster/cluster_member.cc cluster/cluster_store.cc cluster/follower.cc
           cluster/mirror_manager.cc cluster/mirror_transfer.cc
+          contexts/context_planner.cc contexts/context_record.cc contexts/context_tracker.cc
+          contexts/reserve_request.cc
           jobs/submission.cc jobs/job_explainer.cc jobs/job_inputs.cc jobs/job_outcomes.cc
           jobs/job_record.cc jobs/job_tracker.cc jobs/results.cc jobs/retention.cc
           leader/leader.cc

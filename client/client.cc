@@ -1,11 +1,12 @@
 // A method that is one plain RPC goes straight to the BrokerConnection. Each of the others is
-// handed to internal/ (jobs and buffers) or to admin/.
+// handed to internal/ (jobs, buffers and contexts) or to admin/.
 #include "client/client.h"
 
 #include "base/text.h"
 #include "client/admin/admin.h"
 #include "client/admin/backup.h"
 #include "client/internal/buffer_operations.h"
+#include "client/internal/contexts/context_engine.h"
 #include "client/internal/job_calls.h"
 #include "client/internal/job_runner.h"
 #include "rpc/destination.h"
@@ -27,8 +28,21 @@ struct Client::Parts {
       : store(options, broker),
         jobs(options, broker, store),
         broker(std::move(brokers), options.reconnect_timeout, jobs.observer()) {}
-  ~Parts() { jobs.Close(); }
+  ~Parts() {
+    for (const std::weak_ptr<ContextEngine>& context : contexts) {
+      if (const auto open = context.lock()) open->Close();
+    }
+    jobs.Close();
+  }
 
+  // For questions about jobs, of which the broker learns only after a delay if they went direct.
+  BrokerConnection& InformedBroker() {
+    jobs.SettleDirectJobs();
+    return broker;
+  }
+
+  std::mutex contexts_mutex;
+  std::vector<std::weak_ptr<ContextEngine>> contexts;
   StoreAccess store;
   JobRunner jobs;
   BufferOperations buffers{broker, store, jobs};
@@ -55,6 +69,20 @@ Client::~Client() = default;
 
 absl::StatusOr<Kernel> Client::Load(const KernelOptions& options) {
   return LoadKernel(parts_->broker, parts_->store, options);
+}
+
+absl::StatusOr<Context> Client::OpenContext(ContextOptions options) {
+  ENCKE_ASSIGN(auto engine,
+               ContextEngine::Create(std::move(options), parts_->broker, parts_->store));
+  const std::lock_guard lock(parts_->contexts_mutex);
+  std::erase_if(parts_->contexts, std::mem_fn(&std::weak_ptr<ContextEngine>::expired));
+  parts_->contexts.push_back(engine);
+  return Context(std::move(engine));
+}
+
+absl::StatusOr<std::vector<v1::Context>> Client::ListContexts(
+    const v1::ListContextsRequest& request) {
+  return parts_->broker.ListAll("ListContexts", &v1::ContextList::mutable_contexts, request);
 }
 
 absl::StatusOr<Result> Client::Run(const Request& request, absl::Time deadline) {
@@ -91,6 +119,7 @@ absl::StatusOr<v1::Explanation> Client::DryRun(const Request& request) {
 absl::StatusOr<Job> Client::Follow(const std::string& id, const std::vector<Output>& outputs,
                                    absl::Time deadline) {
   ENCKE_ASSIGN(auto prepared, PreparedRequest::ForFollow(id, outputs));
+  parts_->jobs.SettleDirectJobs();
   ENCKE_ASSIGN(PendingJobPtr pending, parts_->jobs.Submit(std::move(prepared), deadline));
   return Job(std::move(pending));
 }
@@ -134,25 +163,27 @@ absl::StatusOr<v1::Buffer> Client::Drop(const Buffer& buffer) {
 }
 
 absl::StatusOr<v1::Job> Client::GetJob(const std::string& id) {
-  return InvokeForJob<v1::Job>(parts_->broker, "GetJob", id);
+  return InvokeForJob<v1::Job>(parts_->InformedBroker(), "GetJob", id);
 }
 
 absl::StatusOr<v1::Job> Client::Cancel(const std::string& id) {
-  return InvokeForJob<v1::Job>(parts_->broker, "Cancel", id);
+  return InvokeForJob<v1::Job>(parts_->InformedBroker(), "Cancel", id);
 }
 
 absl::StatusOr<std::vector<std::string>> Client::Forget(const std::vector<std::string>& ids) {
-  return ForgetJobs(parts_->broker, ids);
+  return ForgetJobs(parts_->InformedBroker(), ids);
 }
 
 absl::StatusOr<v1::Explanation> Client::Explain(const std::string& id) {
-  return InvokeForJob<v1::Explanation>(parts_->broker, "Explain", id);
+  return InvokeForJob<v1::Explanation>(parts_->InformedBroker(), "Explain", id);
 }
 
-absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() { return ListAllJobs(parts_->broker); }
+absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() {
+  return ListAllJobs(parts_->InformedBroker());
+}
 
 absl::StatusOr<v1::JobList> Client::ListJobs(const v1::ListJobsRequest& request) {
-  return parts_->broker.Invoke<v1::JobList>({"ListJobs"}, request);
+  return parts_->InformedBroker().Invoke<v1::JobList>({"ListJobs"}, request);
 }
 
 absl::StatusOr<std::vector<v1::Device>> Client::ListDevices() {
@@ -160,7 +191,7 @@ absl::StatusOr<std::vector<v1::Device>> Client::ListDevices() {
 }
 
 absl::StatusOr<v1::PoolOverview> Client::Overview() {
-  return parts_->broker.Invoke<v1::PoolOverview>({"Overview"}, v1::OverviewRequest());
+  return parts_->InformedBroker().Invoke<v1::PoolOverview>({"Overview"}, v1::OverviewRequest());
 }
 
 absl::StatusOr<std::vector<v1::Device>> Client::Drain(const std::string& name) {

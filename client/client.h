@@ -22,9 +22,11 @@
 #include "absl/time/time.h"
 #include "client/array.h"
 #include "client/buffer.h"
+#include "client/context.h"
 #include "client/job.h"
 #include "client/kernel.h"
 #include "client/request.h"
+#include "client/shared_array.h"
 #include "encke/v1/broker.pb.h"
 #include "encke/v1/tuples.pb.h"
 
@@ -61,10 +63,16 @@ class Client {
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
   // Unfinished Jobs end with CANCELLED, and the broker soon cancels those that are not detached.
+  // Contexts are closed.
   ~Client();
 
   // Reads the source, and sends the headers and the binary that the broker asks for.
   absl::StatusOr<Kernel> Load(const KernelOptions& options);
+
+  // The context asks for a device once it has a launch, or once the program waits for it.
+  absl::StatusOr<Context> OpenContext(ContextOptions options = {});
+  absl::StatusOr<std::vector<v1::Context>> ListContexts(
+      const v1::ListContextsRequest& request = {});
 
   // Submits a job and waits for it. At the deadline it is cancelled.
   absl::StatusOr<Result> Run(const Request& request, absl::Time deadline = absl::InfiniteFuture());
@@ -103,6 +111,7 @@ class Client {
   absl::StatusOr<v1::Buffer> Drop(const Buffer& buffer);
 
   absl::StatusOr<v1::Job> GetJob(const std::string& id);
+  // Cancel and Explain take a context's id too.
   absl::StatusOr<v1::Job> Cancel(const std::string& id);
   // Frees finished jobs, fetched or not, and drops the buffers that they keep. Returns the ids of
   // those that existed. Stops with FAILED_PRECONDITION at a job that has not ended.

@@ -62,6 +62,12 @@ bool Job::done() const {
 }
 
 absl::StatusOr<Result> Job::Wait(absl::Time deadline) const {
+  if (!done()) {
+    std::unique_lock lock(*pending_->table_mutex);
+    if (pending_->runner != nullptr && pending_->phase == PendingJob::Phase::kDirect) {
+      pending_->runner->direct().Await(lock, *pending_, deadline);
+    }
+  }
   std::unique_lock lock(pending_->outcome_mutex);
   if (AwaitUntil(pending_->outcome_set, lock, deadline,
                  [&] { return pending_->outcome.has_value(); })) {

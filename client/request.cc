@@ -75,6 +75,14 @@ Request& Request::Arg(const std::string& name, Buffer buffer) {
   return *this;
 }
 
+Request& Request::Arg(const std::string& name, DeviceArray array) {
+  v1::Argument& argument = ResetArgument(name);
+  v1::Array& described = *argument.mutable_array() = Array(array.layout(), {}).Describe();
+  described.set_size_bytes(array.size_bytes());
+  device_arrays_.emplace_back(argument.name(), std::move(array));
+  return *this;
+}
+
 Request& Request::Text(const std::string& name, const std::string& text) {
   ResetArgument(name).set_text(ValidUtf8(text));
   return *this;
@@ -214,6 +222,7 @@ v1::Argument& Request::ResetArgument(const std::string& name) {
   const std::string valid = ValidUtf8(name);
   EraseByName(arrays_, valid);
   EraseByName(buffers_, valid);
+  EraseByName(device_arrays_, valid);
   auto& arguments = *submission_.mutable_arguments();
   const auto found = std::ranges::find(arguments, valid, &v1::Argument::name);
   v1::Argument& argument = found == arguments.end() ? *arguments.Add() : *found;

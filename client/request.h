@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "client/array.h"
 #include "client/buffer.h"
+#include "client/device_array.h"
 #include "client/kernel.h"
 #include "encke/v1/job.pb.h"
 
@@ -94,6 +95,8 @@ class Request {
   Request& Arg(const std::string& name, Array array);
   // A buffer in the pool, which need not exist yet. The job waits for it.
   Request& Arg(const std::string& name, Buffer buffer);
+  // Only for Context::Launch.
+  Request& Arg(const std::string& name, DeviceArray array);
   // A scalar, or a vector's comma-separated components, which may start with a type: int32:5. It
   // may also be a sampler: linear,repeat,normalized.
   Request& Text(const std::string& name, const std::string& text);
@@ -138,6 +141,7 @@ class Request {
   Request& OnBlocked(std::function<void(const std::string& reason)> callback);
 
  private:
+  friend struct LaunchCommand;
   friend struct PreparedRequest;
 
   Request() = default;
@@ -156,6 +160,7 @@ class Request {
   std::vector<std::pair<std::string, Array>> arrays_;
   std::vector<std::pair<std::string, Array>> symbols_;
   std::vector<std::pair<std::string, Buffer>> buffers_;
+  std::vector<std::pair<std::string, DeviceArray>> device_arrays_;
   std::vector<Output> outputs_;
   bool lasting_ = false;
   bool only_named_outputs_ = false;

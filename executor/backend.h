@@ -1,10 +1,12 @@
-// The interface between an executor and a vendor's runtime. Errors are made with failure.h.
+// The interface between an executor and a vendor's runtime: kernels, memory, and commands on them.
+// Jobs and contexts both run through it. Errors are made with failure.h.
 #pragma once
 
 #include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "encke/internal/executor.pb.h"
@@ -13,32 +15,27 @@
 
 namespace encke::executor {
 
-// Owns an allocation in device memory. Only the backend that made it knows what it points to.
-using DeviceBlock = std::shared_ptr<void>;
+// An allocation that a device can use. Only the backend that made it knows what it is.
+class Memory {
+ public:
+  virtual ~Memory() = default;
+};
+using MemoryPtr = std::shared_ptr<Memory>;
 
-// A buffer argument in this process's memory.
-struct HostBuffer {
-  std::span<char> bytes;
-  // Writing to `bytes` would fault.
-  bool read_only = false;
-  // The buffer is all zeros, so a device with its own memory can fill it instead of copying.
-  bool zeros = false;
-  // After the job, `bytes` must hold what the kernel left in the buffer.
-  bool copy_back = false;
-  // After the job, a device with its own memory must leave the buffer in `block`.
-  bool retain = false;
-  // If set before the job, this already holds the buffer's contents.
-  DeviceBlock block;
-  // Set once copying back has begun.
-  bool overwritten = false;
+// Who may write a Memory. A runtime may place it better if it knows.
+enum class Writers { kNobody, kKernels, kAnyCommand };
+
+// Part of a Memory. An empty view may have none.
+struct View {
+  MemoryPtr memory;
+  uint64_t offset = 0;
+  uint64_t size_bytes = 0;
 };
 
-// As internal::Done defines them. Times are in seconds.
-struct RunTimes {
-  double build = 0;
-  double run = 0;
-  double transfer = 0;
-  uint64_t uploaded_bytes = 0;
+// What a kernel gets for one of a call's buffers.
+struct KernelBuffer {
+  View view;
+  bool written = false;
 };
 
 // One entry point, built for one device.
@@ -52,7 +49,55 @@ class Kernel {
 
 using KernelOrError = absl::StatusOr<std::unique_ptr<Kernel>>;
 
-// One open device. It outlives its kernels.
+// The steps of a schedule, checked and ready to be queued.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+
+  // Calls reporter.Started() as the first launch since Queue::Finish starts.
+  virtual absl::Status Launch(size_t step, const Slots& slots,
+                              std::span<const KernelBuffer> buffers, Reporter& reporter) = 0;
+};
+
+// As internal::Done defines them.
+struct RunTimes {
+  struct Interval {
+    uint64_t start_ns;
+    uint64_t end_ns;
+  };
+
+  double build_seconds = 0;
+  double run_seconds = 0;
+  double transfer_seconds = 0;
+  // One for each launch of a timed Launcher.
+  std::vector<Interval> launches;
+};
+
+// A device's commands. They take effect in order, but may not have ended when their call returns.
+// So the host's bytes must stay in place until Wait, which is also when a Read has filled them. The
+// views that they take are never empty.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual absl::Status Write(const View& to, std::span<const char> bytes) = 0;
+  // An error from this call itself means that `bytes` are untouched.
+  virtual absl::Status Read(const View& from, std::span<char> bytes) = 0;
+  // The views do not overlap.
+  virtual absl::Status Copy(const View& from, const View& to) = 0;
+  // The pattern is as in v1::Command::Fill.
+  virtual absl::Status Fill(const View& to, std::span<const char> pattern) = 0;
+  // `buffers` has an element for each of the call's bindings, and needs only their sizes as yet.
+  // The schedule's kernels come from this backend. The result is valid until Finish.
+  virtual absl::StatusOr<Launcher*> Prepare(const Schedule& schedule,
+                                            std::span<const KernelBuffer> buffers, bool timed) = 0;
+
+  virtual absl::Status Wait() = 0;
+  // Waits, and returns the times of all the commands since the last call. Call it after errors too.
+  virtual absl::StatusOr<RunTimes> Finish() = 0;
+};
+
+// One open device. It outlives its kernels and its memory.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -69,16 +114,19 @@ class Backend {
   // Whether the previous binary must be released before another is loaded, as on an FPGA.
   virtual bool holds_one_binary() const { return false; }
 
-  // The schedule's kernels must come from this backend. `buffers` has an element for each of the
-  // job's bindings, empty unless that is a buffer. Their bytes are not touched after the return.
-  // Calls reporter.Started() as the first launch starts.
-  virtual absl::StatusOr<RunTimes> Run(const Schedule& schedule, std::span<HostBuffer> buffers,
-                                       Reporter& reporter) = 0;
-
   virtual uint64_t memory_bytes() const = 0;
-
-  // Frees the memory that was kept for reuse by the next job.
+  // The memory's contents are undefined. Running out of it is a LAUNCH failure.
+  virtual absl::StatusOr<MemoryPtr> Allocate(uint64_t size_bytes, Writers writers) = 0;
+  // Whether the device can work on the host's memory, and so offers Wrap.
+  virtual bool shares_host_memory() const { return false; }
+  // Lets the device use these bytes without a copy. What it writes shows in them only after a Read.
+  virtual absl::StatusOr<MemoryPtr> Wrap(std::span<char> /*bytes*/, Writers /*writers*/) {
+    return absl::UnimplementedError("the device has memory of its own");
+  }
+  // Frees the memory that was kept for reuse by the next Allocate.
   virtual void ReleaseSpareMemory() {}
+
+  virtual Queue& queue() = 0;
 };
 
 }  // namespace encke::executor

@@ -36,10 +36,10 @@ void ResidentBuffers::Keep(const internal::Execute& job, std::span<const HostBuf
   }
 }
 
-DeviceBlock ResidentBuffers::Take(const std::string& name, uint64_t size_bytes) {
+MemoryPtr ResidentBuffers::Take(const std::string& name, uint64_t size_bytes) {
   const auto found = by_name_.find(name);
   if (found == by_name_.end() || found->second->size_bytes != size_bytes) return nullptr;
-  DeviceBlock block = found->second->block;
+  MemoryPtr block = found->second->block;
   Forget(name);
   return block;
 }

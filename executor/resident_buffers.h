@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "encke/internal/executor.pb.h"
-#include "executor/backend.h"
+#include "executor/staging.h"
 
 namespace encke::executor {
 
@@ -29,12 +29,12 @@ class ResidentBuffers {
  private:
   struct Resident {
     std::string name;
-    DeviceBlock block;
+    MemoryPtr block;
     uint64_t size_bytes;
   };
 
   // Removes the block from the cache and returns it. Null if it is not resident.
-  DeviceBlock Take(const std::string& name, uint64_t size_bytes);
+  MemoryPtr Take(const std::string& name, uint64_t size_bytes);
 
   const uint64_t capacity_bytes_;
   uint64_t size_bytes_ = 0;

@@ -18,10 +18,10 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "executor/arguments.h"
+#include "executor/command_runner.h"
 #include "executor/failure.h"
+#include "executor/job_runner.h"
 #include "executor/kernel_cache.h"
-#include "executor/resident_buffers.h"
-#include "executor/staging.h"
 #include "sandbox/resources.h"
 #include "sandbox/supervisor.h"
 
@@ -31,8 +31,6 @@ namespace {
 constexpr int kWorkerSocket = 3;
 constexpr absl::Duration kSendTimeout = absl::Minutes(1);
 constexpr absl::Duration kIdleTimeout = absl::Seconds(1);
-// Done must fit in a frame.
-constexpr uint64_t kMaxReturnedBytes = 63 * kMiB;
 
 void PrepareProcess() {
   DieWithParent();
@@ -69,21 +67,7 @@ void FlushOutput() {
 }
 
 bool WantsAnswer(const internal::Execute& execute) {
-  return !execute.kernels().empty() || execute.self_test();
-}
-
-bool ReturnedInline(const v1::Binding& binding) {
-  return binding.returned() && binding.has_buffer() && !binding.buffer().has_buffer();
-}
-
-absl::Status CheckReturnedSize(const v1::Call& call, std::span<const HostBuffer> buffers) {
-  uint64_t total_bytes = 0;
-  for (int position = 0; position < call.bindings_size(); ++position) {
-    if (ReturnedInline(call.bindings(position))) total_bytes += buffers[position].bytes.size();
-  }
-  if (total_bytes <= kMaxReturnedBytes) return absl::OkStatus();
-  return LaunchRefused("the inline results come to ", FormatBytes(total_bytes), "; the limit is ",
-                       FormatBytes(kMaxReturnedBytes));
+  return !execute.kernels().empty() || execute.self_test() || execute.has_commands();
 }
 
 class Server {
@@ -92,9 +76,7 @@ class Server {
       : channel_(channel),
         backend_(backend),
         build_memory_bytes_(arguments.build_memory_bytes),
-        kernels_(backend, BuildCache(arguments.cache)),
-        // A quarter of the memory is left for the runtime and for other programs.
-        residents_(backend.memory_bytes() / 4 * 3) {}
+        kernels_(backend, BuildCache(arguments.cache)) {}
 
   // Returns why the connection ended.
   absl::Status Serve() {
@@ -106,8 +88,8 @@ class Server {
       internal::Execute execute;
       std::vector<Fd> files;
       ENCKE_TRY(channel_.Receive(execute, absl::InfiniteFuture(), &files));
-      if (execute.forget_all()) FreeDevice();
-      for (const std::string& name : execute.forget()) residents_.Forget(name);
+      if (execute.forget_all()) jobs_.FreeDevice();
+      for (const std::string& name : execute.forget()) jobs_.residents().Forget(name);
       if (!WantsAnswer(execute)) continue;
       ENCKE_TRY(channel_.Send(Answer(execute, files), After(kSendTimeout)));
       staging_.Recycle();
@@ -127,9 +109,14 @@ class Server {
     internal::Done& done = *answer.mutable_done();
     Reporter reporter(channel_);
     absl::Status status = BuildMissing(execute, kernels, files, reporter, done);
-    if (status.ok()) status = Run(execute, kernels, files, reporter, done);
+    if (status.ok() && execute.has_commands()) {
+      status =
+          CommandRunner({backend_, arrays_, staging_, reporter}, execute, kernels, files).Run(done);
+    } else if (status.ok()) {
+      status = jobs_.Run(execute, kernels, files, reporter, done);
+    }
     if (!status.ok()) *done.mutable_failure() = ToFailure(status);
-    done.set_resident_bytes(residents_.size_bytes());
+    done.set_resident_bytes(jobs_.residents().size_bytes() + arrays_.resident_bytes());
     FlushOutput();
     return answer;
   }
@@ -145,61 +132,9 @@ class Server {
         return kernels_.Build(execute.kernels(i), execute.programs(i), files, execute.transient());
       };
       absl::StatusOr<Kernel*> built = build();
-      if (!built.ok() && MakeRoom(built.status())) built = build();
+      if (!built.ok() && jobs_.MakeRoom(built.status())) built = build();
       done.set_build_seconds(done.build_seconds() + SecondsSince(start));
       ENCKE_ASSIGN(kernels[i], built);
-    }
-    return absl::OkStatus();
-  }
-
-  void FreeDevice() {
-    residents_.ForgetAll();
-    backend_.ReleaseSpareMemory();
-  }
-
-  // Running out of device memory is a LAUNCH failure, and resident buffers may be the cause.
-  // Returns whether any were freed, so that a retry may succeed.
-  bool MakeRoom(const absl::Status& error) {
-    if (residents_.size_bytes() == 0 || ToFailure(error).kind() != v1::Failure::LAUNCH) {
-      return false;
-    }
-    FreeDevice();
-    return true;
-  }
-
-  absl::StatusOr<RunTimes> RunMakingRoom(const Schedule& schedule, std::span<HostBuffer> buffers,
-                                         Reporter& reporter) {
-    absl::StatusOr<RunTimes> times = backend_.Run(schedule, buffers, reporter);
-    if (times.ok() || std::ranges::any_of(buffers, &HostBuffer::overwritten) ||
-        !MakeRoom(times.status())) {
-      return times;
-    }
-    for (HostBuffer& buffer : buffers) buffer.block.reset();
-    return backend_.Run(schedule, buffers, reporter);
-  }
-
-  absl::Status Run(const internal::Execute& execute, std::span<Kernel* const> kernels,
-                   std::span<const Fd> files, Reporter& reporter, internal::Done& done) {
-    const v1::Call& call = execute.call();
-    const absl::Time start = Now();
-    ENCKE_ASSIGN(std::vector<HostBuffer> buffers, staging_.Stage(call, files));
-    const double staging_seconds = SecondsSince(start);
-    for (const uint32_t position : execute.zeroed()) {
-      if (position < buffers.size()) buffers[position].zeros = true;
-    }
-    ENCKE_TRY(CheckReturnedSize(call, buffers));
-    ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, kernels));
-    residents_.Assign(execute, buffers);
-    ENCKE_ASSIGN(const RunTimes times, RunMakingRoom(schedule, buffers, reporter));
-    residents_.Keep(execute, buffers);
-    done.set_build_seconds(done.build_seconds() + times.build);
-    done.set_run_seconds(times.run);
-    done.set_transfer_seconds(staging_seconds + times.transfer);
-    done.set_uploaded_bytes(times.uploaded_bytes);
-    for (int position = 0; position < call.bindings_size(); ++position) {
-      if (!ReturnedInline(call.bindings(position))) continue;
-      const std::span<char> bytes = buffers[position].bytes;
-      done.add_buffers()->assign(bytes.data(), bytes.size());
     }
     return absl::OkStatus();
   }
@@ -209,7 +144,9 @@ class Server {
   const uint64_t build_memory_bytes_;
   KernelCache kernels_;
   Staging staging_;
-  ResidentBuffers residents_;
+  // An executor serves either jobs or one context.
+  JobRunner jobs_{backend_, staging_};
+  ContextMemory arrays_{backend_};
 };
 
 // For a device that does not open. An answer tells the job's owner more than an exit status could.

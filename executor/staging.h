@@ -11,20 +11,39 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/fd.h"
 #include "executor/backend.h"
+#include "executor/guarded_pages.h"
 
 namespace encke::executor {
 
-// Every buffer lies between guard pages, so a kernel that overruns one on the host's CPU crashes
-// its own job and corrupts no later one. Attached files are mapped, never copied.
+// A buffer argument in this process's memory.
+struct HostBuffer {
+  std::span<char> bytes;
+  // Writing to `bytes` would fault.
+  bool read_only = false;
+  // The buffer is all zeros, so a device with its own memory can fill it instead of copying.
+  bool zeros = false;
+  // After the call, `bytes` must hold what the kernel left in the buffer.
+  bool copy_back = false;
+  // After the call, a device with its own memory must leave the buffer in `block`.
+  bool retain = false;
+  // If set before the call, this already holds the buffer's contents.
+  MemoryPtr block;
+  // Set once copying back has begun.
+  bool overwritten = false;
+};
+
+// Attached files are mapped, never copied. All results are valid until Recycle.
 class Staging {
  public:
-  // Returns one element for each binding. The elements are valid until Recycle.
-  absl::StatusOr<std::vector<HostBuffer>> Stage(const v1::Call& call, std::span<const Fd> files);
+  // Returns one element for each binding, which is empty for a context's own memory. The files that
+  // it uses are removed from the front of `files`.
+  absl::StatusOr<std::vector<HostBuffer>> Stage(const v1::Call& call, std::span<const Fd>& files);
+  // Maps the start of the first of `files`, and removes that.
+  absl::StatusOr<std::span<char>> MapNextFile(std::span<const Fd>& files, uint64_t size_bytes,
+                                              bool writable);
 
-  // Ends a job. Its mappings are kept for the next, up to a limit, since mapping takes longer than
-  // many kernels do.
+  // The mappings are kept for reuse, up to a limit, since mapping takes longer than many kernels.
   void Recycle();
 
   // Unmaps the spare regions, which would otherwise pin files that the worker has dropped.
@@ -41,25 +60,13 @@ class Staging {
 
     bool operator==(const Key&) const = default;
   };
-
-  // Owns address space: guard, pages, guard.
-  class Region {
-   public:
-    Region(Key key, char* reservation) : key_(std::move(key)), reservation_(reservation) {}
-    Region(const Region&) = delete;
-    Region& operator=(const Region&) = delete;
-    ~Region();
-
-    const Key& key() const { return key_; }
-    std::span<char> pages() const;
-
-   private:
-    Key key_;
-    char* reservation_;
+  struct Region {
+    Key key;
+    GuardedPages pages;
   };
 
   absl::StatusOr<HostBuffer> StageInline(const v1::Binding& binding);
-  absl::StatusOr<HostBuffer> StageFile(const v1::Binding& binding, const Fd& file);
+  absl::StatusOr<HostBuffer> StageFile(const v1::Binding& binding, std::span<const Fd>& files);
   // These two put a region at the front of `in_use_`.
   bool Reuse(const Key& key);
   absl::Status Map(const Key& key, const Fd& file);

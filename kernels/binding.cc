@@ -372,6 +372,8 @@ absl::StatusOr<v1::Signature> ImpliedSignature(const v1::Reading& reading,
   return signature;
 }
 
+}  // namespace
+
 absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, v1::Api api,
                                 const v1::Submission& submission) {
   ENCKE_ASSIGN(v1::Call call, BindArguments(signature, submission));
@@ -380,8 +382,6 @@ absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, v1::Api api,
   ENCKE_TRY(BindRounds(submission.rounds(), call));
   return call;
 }
-
-}  // namespace
 
 std::optional<v1::Parameter> ImpliedParameter(const v1::Argument& argument, v1::Api api) {
   v1::Parameter parameter;
@@ -414,6 +414,28 @@ absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
   v1::Call call;
   ENCKE_TRY(Binder(signature, submission, call).BindAll());
   return call;
+}
+
+std::optional<v1::Workload> WorkloadOf(const v1::Signature& signature, v1::Call call) {
+  v1::Launch given = std::move(*call.mutable_launch());
+  given.set_local_auto(given.local().empty());
+  const v1::Api api = given.shared_bytes() > 0 ? v1::API_CUDA : v1::API_OPENCL;
+  call.clear_launch();
+  call.clear_workload();
+  if (call.bindings_size() != signature.parameters_size() ||
+      !BindLaunch(given, signature, api, call).ok()) {
+    return std::nullopt;
+  }
+  v1::Workload& workload = *call.mutable_workload();
+  for (int i = 0; i < call.bindings_size(); ++i) {
+    const v1::Binding& binding = call.bindings(i);
+    workload.set_bytes(workload.bytes() + binding.buffer().size_bytes());
+    if (signature.parameters(i).kind() != v1::Parameter::VALUE) continue;
+    if (binding.bytes().size() != signature.parameters(i).element_bytes()) return std::nullopt;
+    AddIntegers(binding.bytes(), signature.parameters(i), workload);
+  }
+  BindCost(signature, call);
+  return std::move(workload);
 }
 
 const std::string& KernelName(const v1::Reading& reading) {

@@ -22,12 +22,20 @@ inline constexpr uint64_t kMaxInlineBytes = 4 * kMiB;
 // every buffer counts as written; otherwise the error is ABORTED and holds Clang's log.
 absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& submission);
 
+// Like Bind, for a kernel whose signature is known.
+absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, v1::Api api,
+                                const v1::Submission& submission);
+
 // Like Bind, but leaves the launch, the cost and the rounds unset.
 absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
                                        const v1::Submission& submission);
 
 // Infers a parameter from its argument. Unset if the argument does not give a type.
 std::optional<v1::Parameter> ImpliedParameter(const v1::Argument& argument, v1::Api api);
+
+// Works out afresh the workload of one launch that someone else has bound. Unset if the call does
+// not fit the signature.
+std::optional<v1::Workload> WorkloadOf(const v1::Signature& signature, v1::Call call);
 
 const std::string& KernelName(const v1::Reading& reading);
 

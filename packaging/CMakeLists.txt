@@ -43,8 +43,8 @@ target_include_directories(encke_shared_client INTERFACE $<INSTALL_INTERFACE:inc
 install(TARGETS encke_shared_client EXPORT Encke LIBRARY DESTINATION lib COMPONENT dev)
 
 foreach(header base/numpy_types.h base/status.h client/array.h client/buffer.h
-               client/client.h client/job.h client/kernel.h client/npy.h client/request.h
-               transport/extent.h)
+               client/client.h client/context.h client/device_array.h client/job.h client/kernel.h
+               client/npy.h client/request.h client/shared_array.h transport/extent.h)
   get_filename_component(folder ${header} DIRECTORY)
   install(FILES ${root}/${header} DESTINATION include/encke/${folder} COMPONENT dev)
 endforeach()

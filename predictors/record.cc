@@ -64,15 +64,19 @@ void EvictRun(v1::Model& model) {
 
 bool IsTime(double seconds) { return seconds >= 0 && seconds <= kMostSeconds; }
 
+bool IsCount(double count) { return count >= 0 && std::isfinite(count); }
+
 bool IsValidRun(const v1::Model::Run& run) {
-  const v1::Workload& workload = run.workload();
-  const auto is_count = [](double count) { return count >= 0 && std::isfinite(count); };
   return run.seconds() >= kLeastSeconds && IsTime(run.seconds()) &&
-         is_count(run.predicted_seconds()) && is_count(workload.operations()) &&
-         is_count(workload.traffic_bytes()) && workload.scalars_size() <= kMaxScalars;
+         IsCount(run.predicted_seconds()) && IsValidWorkload(run.workload());
 }
 
 }  // namespace
+
+bool IsValidWorkload(const v1::Workload& workload) {
+  return IsCount(workload.operations()) && IsCount(workload.traffic_bytes()) &&
+         workload.scalars_size() <= kMaxScalars;
+}
 
 void Record(v1::Model& model, const v1::Workload& workload, double seconds,
             const v1::Estimate& estimate, bool unfinished) {

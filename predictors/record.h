@@ -23,6 +23,7 @@ inline bool ShouldRecordOverrun(double seconds, const v1::Estimate& estimate) {
 // The logarithm of the time that the run took or, if it was stopped, would probably have taken.
 double LikelyLogSeconds(const v1::Model& model, const v1::Model::Run& run);
 
+bool IsValidWorkload(const v1::Workload& workload);
 // Refuses a model that Record could not have made.
 absl::Status CheckModel(const v1::Model& model);
 

@@ -23,6 +23,7 @@ Assignment AssignmentIn(const v1::Tuple& tuple) {
   if (HasBody<v1::RailCheckAssignment>(tuple, WorkKind::kRailCheck)) {
     return Body<v1::RailCheckAssignment>(tuple);
   }
+  if (tuple.body().Is<v1::ReservationAssignment>()) return Body<v1::ReservationAssignment>(tuple);
   return Body<v1::JobAssignment>(tuple);
 }
 
@@ -48,7 +49,14 @@ std::string RailCheckKey(uint64_t term, uint64_t number) {
   return std::to_string(term) + "." + std::to_string(number) + "?";
 }
 
+std::string ReservationKey(const std::string& context_key, uint64_t epoch) {
+  return context_key + "!" + std::to_string(epoch);
+}
+
+std::string ContextKeyOf(const std::string& key) { return key.substr(0, key.find('!')); }
+
 WorkKind KindOfKey(const std::string& key) {
+  if (key.find('!') != std::string::npos) return WorkKind::kReservation;
   if (key.find('@') != std::string::npos) return WorkKind::kBufferMove;
   if (key.ends_with('?')) return WorkKind::kRailCheck;
   if (key.ends_with('+')) return WorkKind::kPrefetch;

@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include "encke/v1/context.pb.h"
 #include "encke/v1/job.pb.h"
 #include "encke/v1/tuples.pb.h"
 
@@ -11,7 +12,7 @@ namespace encke::schema {
 
 // The tuple's body is one of these messages, and its type URL says which.
 using Assignment = std::variant<v1::JobAssignment, v1::MoveAssignment, v1::DiscardAssignment,
-                                v1::RailCheckAssignment>;
+                                v1::RailCheckAssignment, v1::ReservationAssignment>;
 Assignment AssignmentIn(const v1::Tuple& tuple);
 
 // Adds an assignment for this worker's standing take to match.
@@ -26,11 +27,14 @@ std::string PrefetchKey(const std::string& job_key);
 std::string MoveKey(const std::string& buffer_key, const std::string& destination);
 std::string DiscardKey(const std::string& worker);
 std::string RailCheckKey(uint64_t term, uint64_t number);
+std::string ReservationKey(const std::string& context_key, uint64_t epoch);
 
 // The work that such a key stands for, by which the broker routes a worker's answers.
-enum class WorkKind { kAttempt, kPrefetch, kBufferMove, kDiscard, kRailCheck };
+enum class WorkKind { kAttempt, kPrefetch, kBufferMove, kDiscard, kRailCheck, kReservation };
 WorkKind KindOfKey(const std::string& key);
 // The key of the job that an attempt or a prefetch is for. Any other key is returned as it is.
 std::string JobKeyOf(const std::string& key);
+// The key of the context that a ReservationKey is for.
+std::string ContextKeyOf(const std::string& key);
 
 }  // namespace encke::schema

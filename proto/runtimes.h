@@ -62,6 +62,23 @@ inline uint64_t WidthOfOwnGroups(const v1::Launch& launch) {
   return launch.global().empty() ? 1 : std::gcd(launch.global(0), uint64_t{256});
 }
 
+// The most work-items of a launch (or their ids, if an offset takes those higher), and its groups.
+// Each is 0 if every runtime can index it.
+struct Indexes {
+  uint64_t items = 0;
+  uint64_t groups = 0;
+};
+inline Indexes IndexesOf(const v1::Launch& launch) {
+  uint64_t items = WorkItemsOf(launch);
+  uint64_t group = launch.local().empty() ? WidthOfOwnGroups(launch) : 1;
+  for (const uint64_t extent : launch.local()) group *= extent;
+  const uint64_t groups = items / std::max<uint64_t>(group, 1);
+  for (int axis = 0; axis < std::min(launch.offset_size(), launch.global_size()); ++axis) {
+    items = std::max(items, SaturatingAdd(launch.offset(axis), launch.global(axis)));
+  }
+  return {items > kNarrowIdItems ? items : 0, groups > kMaxNumberedGroups ? groups : 0};
+}
+
 // The architecture of a CUDA GPU, or the one that a binary was built for: sm_80, sm_90a.
 struct Architecture {
   static std::optional<Architecture> Parse(absl::string_view name) {

@@ -26,16 +26,18 @@ inline constexpr char kToken[] = "credential";              // key: its id; work
 inline constexpr char kAudit[] = "audit";                   // no key
 inline constexpr char kReceipt[] = "job-receipt";           // key: JobKey
 inline constexpr char kEvacuation[] = "worker-evacuation";  // key: a worker's name
+inline constexpr char kContext[] = "device-context";        // key: JobKey; kernel
 
 // The types that workers write.
-inline constexpr char kWorker[] = "worker";         // key: its name
-inline constexpr char kDevice[] = "device";         // key: its id; worker, kind, memory
-inline constexpr char kModel[] = "model";           // key: ModelKey
-inline constexpr char kReport[] = "report";         // key: that of its assignment
-inline constexpr char kTransfer[] = "transfer";     // key: JobKey or MoveKey
-inline constexpr char kInputWait[] = "input-wait";  // key: that of the attempt's assignment
-inline constexpr char kCopy[] = "copy";             // key: CopyKey
-inline constexpr char kLink[] = "link";             // key: LinkKey
+inline constexpr char kWorker[] = "worker";               // key: its name
+inline constexpr char kDevice[] = "device";               // key: its id; worker, kind, memory
+inline constexpr char kModel[] = "model";                 // key: ModelKey
+inline constexpr char kReport[] = "report";               // key: that of its assignment
+inline constexpr char kTransfer[] = "transfer";           // key: JobKey or MoveKey
+inline constexpr char kInputWait[] = "input-wait";        // key: that of the attempt's assignment
+inline constexpr char kCopy[] = "copy";                   // key: CopyKey
+inline constexpr char kLink[] = "link";                   // key: LinkKey
+inline constexpr char kContextUsage[] = "context-usage";  // key: that of its assignment
 
 // The most jobs or buffers that one call may drop, forget or mark as fetched.
 inline constexpr int kMaxNamesPerCall = 1000;
@@ -59,7 +61,8 @@ inline constexpr char kKeepsField[] = "keeps";
 inline constexpr char kDrainsField[] = "drains";
 // Marks a holder whose client has closed its stream, or died.
 inline constexpr char kClosedField[] = "closed";
-// The kernel's hash. For steps or variants, all their kernels' hashes, separated by spaces.
+// The kernel's hash. For steps, variants or a context, all their kernels' hashes, separated by
+// spaces.
 inline constexpr char kKernelField[] = "kernel";
 
 // USER/ID, which is also the form of a buffer's key.

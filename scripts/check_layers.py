@@ -11,12 +11,12 @@ from pathlib import Path
 # From the lowest layer up. A file may include only its own layer and those before it. A layer is a
 # path prefix, the longest that matches, and "." stands for all other files of the folder.
 LAYERS = {
-    "broker": "changes requests buffers/ placement/ jobs/ scheduler/ store/ access/ api/ "
-    "broker.h leader/ cluster/ web/ .",
+    "broker": "changes requests buffers/ placement/ jobs/ contexts/ scheduler/ store/ access/ "
+    "api/ broker.h leader/ cluster/ web/ .",
     "cli": "output/ input/ commands/ .",
     "transport": "checksum extent store traffic engine/ rails/ . check/",
     "tuplespace": ". service/ sqlite/ etcd/",
-    "worker": "options.h control/ buffers/ executors/ devices/ run/ .",
+    "worker": "options.h control/ buffers/ executors/ devices/ run/ contexts/ .",
 }
 
 

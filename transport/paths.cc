@@ -70,8 +70,7 @@ absl::Status CheckRdma(const v1::Endpoint& endpoint, const PeerOptions& options)
 }  // namespace
 
 Path SharedMemoryPath(const v1::Endpoint& endpoint) {
-  return {v1::Traffic::SHM, "",
-          [name = endpoint.local_socket()] { return DialSharedMemory(name); }};
+  return {v1::Traffic::SHM, "", [endpoint] { return DialSharedMemory(endpoint); }};
 }
 
 absl::StatusOr<std::vector<Path>> NetworkPaths(const v1::Endpoint& endpoint,

@@ -1,11 +1,12 @@
 #include "transport/server.h"
 
+#include <unistd.h>
+
 #include <list>
 #include <map>
 #include <thread>
 
 #include "base/clock.h"
-#include "base/files.h"
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/status.h"
@@ -13,6 +14,7 @@
 #include "base/units.h"
 #include "rpc/status.h"
 #include "transport/engine/path_state.h"
+#include "transport/rails/local_sockets.h"
 #include "transport/rails/rails.h"
 #include "transport/rails/rdma/rdma_ports.h"
 #include "transport/server_session.h"
@@ -182,10 +184,14 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
   endpoint.set_node(RandomId());
   static const std::string process = RandomId();
   endpoint.set_process(process);
-  endpoint.set_host(Digest(ReadFile("/proc/sys/kernel/random/boot_id", kKiB).value_or("")));
+  endpoint.set_host(HostId());
   // Every user can list abstract sockets, so the name must not reveal the node's id.
   endpoint.set_local_socket("encke-" + RandomId());
-  absl::StatusOr<Listener> local = ListenForSharedMemory(endpoint.local_socket());
+  // Other users get in only where they could by TCP, or where every request needs a grant.
+  if (options.shares_with_other_users && (!options.secret.empty() || !ips.empty())) {
+    endpoint.set_unix_user(geteuid());
+  }
+  absl::StatusOr<Listener> local = ListenForSharedMemory(endpoint);
   ENCKE_TRY(Annotate(local.status(), "cannot serve buffers on a local socket"));
   Listeners listeners;
   listeners.push_back(*std::move(local));

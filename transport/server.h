@@ -24,6 +24,9 @@ struct ServerOptions {
   // If set, it may refuse a request even though the grant is valid.
   TransferAuthorizer authorizer;
   bool no_rdma = false;
+  // Other Unix users on this host may use shared memory. They are passed the store's descriptors,
+  // so this is not for a store that takes their buffers into files on disk.
+  bool shares_with_other_users = false;
   // While this returns true, RDMA is not encrypted for callers that also trust the fabric. It is
   // called from many threads at once, for each link and each transfer.
   std::function<bool()> trusts_fabric;

@@ -19,6 +19,7 @@
 #include "worker/buffers/drain_monitor.h"
 #include "worker/buffers/mirror_collector.h"
 #include "worker/buffers/moves.h"
+#include "worker/contexts/context_server.h"
 #include "worker/control/membership.h"
 #include "worker/devices/device_scanner.h"
 #include "worker/run/device_registry.h"
@@ -101,12 +102,15 @@ class RunningWorker final : public Worker {
     v1::Worker self;
     ENCKE_ASSIGN(*self.mutable_identity(), LoadIdentity(options_.state));
     ENCKE_TRY(model_store_.Load());
-    ENCKE_TRY(OpenDataPath());
-    *self.mutable_endpoint() = context_->endpoint;
+    ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
+    ENCKE_TRY(OpenDataPath(ips));
     self.set_buffer_budget_bytes(BufferBudget(options_));
     registry_.emplace(options_, BufferBudget(options_),
                       DeviceServices{publisher_, model_store_, calibrator_, *context_,
                                      prefetcher_.emplace(*context_), options_.state / "cache"});
+    *self.mutable_endpoint() = context_->endpoint;
+    ENCKE_TRY(contexts_.emplace(*registry_, *transfers_, options_.limits)
+                  .Listen(ips, *self.mutable_endpoint()));
     const auto discard = [this](const v1::Tuple& tuple, const v1::DiscardAssignment& names) {
       copies_->Discard(tuple, names, [this](const auto& freed) { registry_->Forget(freed); });
     };
@@ -142,7 +146,7 @@ class RunningWorker final : public Worker {
     loop_.Post([this] {
       if (drain_) return;
       Log("worker ", options_.name, " is draining, with ", assignments_.running(),
-          " jobs to finish");
+          " jobs and contexts to finish");
       publisher_.SetDraining();
       AnnounceLeaving();
       drain_.emplace(loop_, options_, *context_, [this] { Leave(CheckBuffersAreSafe()); });
@@ -156,20 +160,20 @@ class RunningWorker final : public Worker {
   void Rescan() override { scanner_.Rescan(); }
 
  private:
-  absl::Status OpenDataPath() {
+  absl::Status OpenDataPath(const std::vector<std::string>& ips) {
     ENCKE_ASSIGN(cache_,
                  storage::BufferCache::Open(memory_, options_.state / "buffers", MaxIdleBuffers(),
                                             [this] { notifier_.Notify(); }));
-    ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
     ENCKE_ASSIGN(mirrors_, storage::DiskStore::Open(options_.state / "mirrors"));
     mirror_collector_.emplace(loop_, session_, *mirrors_, owners_);
     const transport::ServerOptions serving{
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
         .no_rdma = options_.no_rdma,
+        .shares_with_other_users = true,
         .trusts_fabric = [this] { return session_.trusts_fabric(); }};
-    samples_.emplace(mirror_store_.emplace(*mirrors_, *cache_));
+    transfers_.emplace(samples_.emplace(mirror_store_.emplace(*mirrors_, *cache_)), memory_);
     copies_.emplace(options_.name, session_, *cache_, owners_);
-    ENCKE_ASSIGN(data_server_, transport::Server::Start(*samples_, ips, serving));
+    ENCKE_ASSIGN(data_server_, transport::Server::Start(*transfers_, ips, serving));
     context_.emplace(TaskContext{.session = session_,
                                  .assignments = assignments_,
                                  .notifier = notifier_,
@@ -193,6 +197,8 @@ class RunningWorker final : public Worker {
       move_threads_.Add(
           [this, task] { assignments_.Report(*task, RunRailCheck(*context_, *task)); },
           task->recall());
+    } else if (std::holds_alternative<v1::ReservationAssignment>(task->assignment)) {
+      contexts_->Add(std::move(task));
     } else if (task->is_prefetch) {
       prefetcher_->Begin(*task);
     } else {
@@ -310,11 +316,13 @@ class RunningWorker final : public Worker {
   std::optional<MirrorCollector> mirror_collector_;
   std::optional<storage::MirrorStore> mirror_store_;
   std::optional<transport::SampleStore> samples_;
+  std::optional<TransferStore> transfers_;
   std::optional<CopyPublisher> copies_;
   std::unique_ptr<transport::Server> data_server_;
   std::optional<TaskContext> context_;
   std::optional<Prefetcher> prefetcher_;
   std::optional<DeviceRegistry> registry_;
+  std::optional<ContextServer> contexts_;
   ThreadPool move_threads_{kMaxMoveThreads};
   std::unique_ptr<Membership> membership_;
   DeviceScanner scanner_{options_, confinement_, std::bind_front(&RunningWorker::OnScan, this)};

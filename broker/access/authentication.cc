@@ -14,7 +14,7 @@ namespace {
 constexpr absl::string_view kSession = "encke.v1.TupleSpace.Session";
 
 // A worker may call only Session. Unlisted methods, and so any new one, are for admins only.
-constexpr std::array<absl::string_view, 22> kClientMethods = {
+constexpr std::array<absl::string_view, 26> kClientMethods = {
     "encke.v1.Broker.Prepare",      "encke.v1.Broker.Submit",
     "encke.v1.Broker.Run",          "encke.v1.Broker.DryRun",
     "encke.v1.Broker.GetJob",       "encke.v1.Broker.Wait",
@@ -24,6 +24,8 @@ constexpr std::array<absl::string_view, 22> kClientMethods = {
     "encke.v1.Broker.MoveBuffer",   "encke.v1.Broker.ListBuffers",
     "encke.v1.Broker.DropBuffers",  "encke.v1.Broker.Cluster",
     "encke.v1.Broker.MarkFetched",  "encke.v1.Broker.Forget",
+    "encke.v1.Broker.Reserve",      "encke.v1.Broker.CloseContext",
+    "encke.v1.Broker.ListContexts", "encke.v1.Broker.RecordJobs",
     "encke.v1.TupleSpace.Transact", "encke.v1.TupleSpace.Watch",
     "encke.v1.TupleSpace.Lease",    kSession};
 

@@ -4,7 +4,9 @@
 
 #include "base/ids.h"
 #include "base/status.h"
+#include "encke/v1/context.pb.h"
 #include "predictors/record.h"
+#include "proto/assignment.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -16,13 +18,13 @@ bool BrokerWrites(const std::string& type) {
          type == schema::kDrain || type == schema::kBuffer || type == schema::kRecipe ||
          type == schema::kMove || type == schema::kHolder || type == schema::kMirror ||
          type == schema::kRestore || type == schema::kToken || type == schema::kAudit ||
-         type == schema::kReceipt || type == schema::kEvacuation;
+         type == schema::kReceipt || type == schema::kEvacuation || type == schema::kContext;
 }
 
 bool WorkersWrite(const std::string& type) {
   return type == schema::kWorker || type == schema::kDevice || type == schema::kModel ||
          type == schema::kReport || type == schema::kTransfer || type == schema::kCopy ||
-         type == schema::kLink || type == schema::kInputWait;
+         type == schema::kLink || type == schema::kInputWait || type == schema::kContextUsage;
 }
 
 absl::Status Reserved(const std::string& type) {
@@ -72,6 +74,17 @@ absl::Status CheckModelTuple(const v1::Tuple& tuple) {
   return predictors::CheckModel(model);
 }
 
+absl::Status CheckUsageTuple(const v1::Tuple& tuple) {
+  ENCKE_ASSIGN(const auto usage, Unpack<v1::ContextUsage>(tuple));
+  const auto is_time = [](double seconds) { return seconds >= 0 && seconds <= 1e9; };
+  if (is_time(usage.busy_seconds()) && is_time(usage.launch_seconds()) && usage.load() >= 0 &&
+      usage.load() <= 1 && predictors::IsValidWorkload(usage.workload()) &&
+      schema::KindOfKey(tuple.key()) == schema::WorkKind::kReservation) {
+    return absl::OkStatus();
+  }
+  return Invalid("a context's usage has the key of its reservation, and finite times");
+}
+
 absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
   const std::string& type = tuple.type();
   if (tuple.key().empty()) return Invalid("a `", type, "` tuple needs a key");
@@ -80,6 +93,7 @@ absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
   if (tuple.lease() == 0) return Invalid("a `", type, "` tuple needs a lease");
   if (type == schema::kDevice) return CheckDeviceTuple(tuple);
   if (type == schema::kCopy) return CheckCopyTuple(tuple);
+  if (type == schema::kContextUsage) return CheckUsageTuple(tuple);
   if (type == schema::kLink) return CheckLinkTuple(tuple);
   if (type == schema::kTransfer) return Unpack<v1::Transfer>(tuple).status();
   if (type == schema::kInputWait) return Unpack<v1::Attempt>(tuple).status();

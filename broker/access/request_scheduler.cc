@@ -1,7 +1,7 @@
 #include "broker/access/request_scheduler.h"
 
 #include "base/clock.h"
-#include "broker/access/wire_format.h"
+#include "base/wire_format.h"
 
 namespace encke::broker {
 namespace {

@@ -115,7 +115,9 @@ class WorkerRules {
       return AllowIf(!IsWorker(key) || IsWorker(key, tuple.lease()), "change the lease of", type);
     }
     bool allowed = false;
-    if (type == schema::kReport || type == schema::kInputWait) allowed = IsAssigned(key);
+    if (type == schema::kReport || type == schema::kInputWait || type == schema::kContextUsage) {
+      allowed = IsAssigned(key);
+    }
     if (type == schema::kTransfer) {
       allowed = IsAssigned(key) || IsAssigned(schema::SpeculativeKey(key)) ||
                 IsAssigned(schema::PrefetchKey(key));

@@ -10,6 +10,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "broker/api/context_queries.h"
 #include "broker/jobs/results.h"
 #include "broker/store/tuples.h"
 
@@ -102,6 +103,12 @@ bool PassesFilters(const v1::Job& job, const v1::ListJobsRequest& request) {
          job.submitted_unix_us() >= request.since_unix_us();
 }
 
+std::vector<v1::Decision> DecisionsOf(const tuplespace::Space& space, const std::string& key,
+                                      const v1::Job& job) {
+  if (job.reservation().empty()) return ReadDecisions(space, key);
+  return {DecisionOfDirectJob(space, schema::UserOf(key), job)};
+}
+
 // Returns how many bytes it added.
 size_t AddToPage(const tuplespace::Space& space, const std::string& key, v1::Job job,
                  const v1::ListJobsRequest& request, v1::JobList& list) {
@@ -112,7 +119,7 @@ size_t AddToPage(const tuplespace::Space& space, const std::string& key, v1::Job
   job.mutable_failure()->clear_log();
   if (job.failure().ByteSizeLong() == 0) job.clear_failure();
   *history.mutable_job() = std::move(job);
-  for (v1::Decision& decision : ReadDecisions(space, key)) {
+  for (v1::Decision& decision : DecisionsOf(space, key, history.job())) {
     if (decision.chosen().empty()) continue;
     decision.mutable_candidates()->DeleteSubrange(1, decision.candidates_size() - 1);
     decision.clear_omitted();
@@ -143,7 +150,11 @@ absl::StatusOr<v1::Job> GetJob(Core& core, const std::string& user, const v1::Jo
 
 absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name,
                                   const char* why) {
-  ENCKE_ASSIGN(const auto tuple, FindJob(core, user, name.id()));
+  const absl::StatusOr<tuplespace::TuplePtr> found = FindJob(core, user, name.id());
+  if (absl::IsNotFound(found.status())) {
+    if (auto context = CancelContext(core, user, name.id(), why)) return *std::move(context);
+  }
+  ENCKE_ASSIGN(const auto tuple, found);
   if (tuple->type() == schema::kRequest) {
     core.Commit(core.scheduler().tracker().Cancel(tuple->key(), why, Now()));
   }
@@ -152,13 +163,18 @@ absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1:
 
 absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
                                            const v1::JobName& name) {
-  ENCKE_ASSIGN(const auto tuple, FindJob(core, user, name.id()));
+  const absl::StatusOr<tuplespace::TuplePtr> found = FindJob(core, user, name.id());
+  if (absl::IsNotFound(found.status())) {
+    if (auto context = ExplainContext(core, user, name.id())) return *std::move(context);
+  }
+  ENCKE_ASSIGN(const auto tuple, found);
   v1::Explanation explanation;
   *explanation.mutable_job() = JobOf(core, *tuple);
   explanation.mutable_job()->clear_outputs();
   const std::vector<v1::Decision> decisions =
-      tuple->type() == schema::kRequest ? core.scheduler().explainer().Explain(tuple->key(), Now())
-                                        : ReadDecisions(core.space(), tuple->key());
+      tuple->type() == schema::kRequest
+          ? core.scheduler().explainer().Explain(tuple->key(), Now())
+          : DecisionsOf(core.space(), tuple->key(), explanation.job());
   explanation.mutable_decisions()->Add(decisions.begin(), decisions.end());
   return explanation;
 }

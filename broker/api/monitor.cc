@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/changes.h"
+#include "broker/contexts/context_record.h"
 #include "proto/names.h"
 #include "proto/schema.h"
 
@@ -14,6 +15,7 @@ namespace encke::broker {
 namespace {
 
 constexpr size_t kRememberedFailovers = 32;
+constexpr int kContextsInOverview = 64;
 constexpr size_t kMaxRailUses = 4096;
 constexpr size_t kFailoverMessageBytes = 300;
 
@@ -52,6 +54,7 @@ Monitor::Monitor(Core& core) : core_(core) {
             {0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600});
   SetBounds(*totals_.mutable_run_over_predicted(), {0.1, 0.25, 0.5, 0.8, 1, 1.25, 2, 4, 10});
   core_.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
+  core_.Replay(schema::kContext, [this](const auto& change) { ObserveContext(change); });
 }
 
 void Monitor::Observe(const tuplespace::Change& change) {
@@ -118,6 +121,9 @@ void Monitor::NoteResult(const v1::Tuple& result) {
   const double seconds =
       static_cast<double>(job.finished_unix_us() - job.submitted_unix_us()) / 1e6;
   AddSample(*totals_.mutable_job_seconds(), std::max(seconds, 0.0));
+  if (!job.reservation().empty() && core_.scheduler().pool().devices().contains(job.device())) {
+    ++by_device_[job.device()].attempts;
+  }
   if (job.state() == v1::Job::SUCCEEDED) totals_.set_succeeded_jobs(totals_.succeeded_jobs() + 1);
   if (job.state() == v1::Job::CANCELLED) totals_.set_cancelled_jobs(totals_.cancelled_jobs() + 1);
   if (job.state() == v1::Job::FAILED) {
@@ -126,6 +132,45 @@ void Monitor::NoteResult(const v1::Tuple& result) {
   } else if (LogsEveryJob()) {
     LogAbout(result.key(), job.device(),
              absl::StrCat(schema::Name(job.state()), " after ", FormatSeconds(seconds)));
+  }
+}
+
+void Monitor::ObserveContext(const tuplespace::Change& change) {
+  v1::Context context;
+  if (!Written(change) || !change.tuple->body().UnpackTo(&context)) return;
+  const std::string& key = change.tuple->key();
+  // A context that was stored, or is opened again, has counts from before.
+  if (const auto known = contexts_.find(key); known != contexts_.end()) {
+    NoteContext(key, known->second, context);
+  }
+  if (IsOpen(context) || IsReserved(context)) {
+    contexts_[key] = Describe(std::move(context));
+  } else {
+    contexts_.erase(key);
+  }
+}
+
+void Monitor::NoteContext(const std::string& key, const v1::Context& before,
+                          const v1::Context& now) {
+  if (core_.scheduler().pool().devices().contains(before.device())) {
+    by_device_[before.device()].busy_seconds += now.busy_seconds() - before.busy_seconds();
+  }
+  if (now.for_jobs()) return;
+  totals_.set_context_launches(totals_.context_launches() + now.launches() - before.launches());
+  totals_.set_context_checkpoints(totals_.context_checkpoints() + now.checkpoints() -
+                                  before.checkpoints());
+  if (now.moves() > before.moves()) {
+    totals_.set_context_moves(totals_.context_moves() + 1);
+    LogAbout(key, before.device(), "the context moves: " + now.reservation().move_reason());
+  }
+  if (now.recoveries() > before.recoveries()) {
+    totals_.set_context_recoveries(totals_.context_recoveries() + 1);
+    const v1::Failure& cause = now.request().ended();
+    LogAbout(key, before.device(), "the context recovers: " + FirstLine(cause.message()));
+    NoteFailover(before.device(), cause, key);
+  }
+  if (now.state() == v1::Context::FAILED && IsOpen(before)) {
+    LogAbout(key, now.device(), "the context failed: " + FirstLine(now.failure().message()));
   }
 }
 
@@ -179,6 +224,7 @@ v1::PoolOverview::DeviceLoad Monitor::LoadOf(const PoolDevice& device, const rpc
     load.set_failed_attempts(stats->second.failed_attempts);
     load.set_busy_seconds(stats->second.busy_seconds);
   }
+  load.set_contexts(device.contexts.size());
   load.set_jobs(device.queue.size());
   if (device.queue.empty()) return load;
   load.set_running_seconds(absl::ToDoubleSeconds(now - device.head_since));
@@ -210,6 +256,11 @@ v1::PoolOverview Monitor::OverviewFor(const rpc::Identity& caller, absl::Time no
     rails.set_worker(name);
     *rails.mutable_tcp_addresses() = worker.endpoint().addresses();
     *rails.mutable_rdma_addresses() = worker.endpoint().rdma_addresses();
+  }
+  overview.set_open_contexts(contexts_.size());
+  for (const auto& [key, context] : contexts_) {
+    if (overview.contexts_size() == kContextsInOverview) break;
+    if (MaySee(caller, context.user())) *overview.add_contexts() = context;
   }
   for (const auto& [key, use] : rails_) *overview.add_rails() = use;
   for (const v1::PoolOverview::Failover& failover : failovers_) {

@@ -1,4 +1,5 @@
-// Keeps the statistics for `encke top`, the web page and the metrics, and logs job events.
+// Keeps the statistics for `encke top`, the web page and the metrics, and logs the events of jobs
+// and contexts.
 #pragma once
 
 #include <deque>
@@ -30,6 +31,8 @@ class Monitor {
   void Observe(const tuplespace::Change& change);
   void NoteAttempt(const std::string& job_key, const v1::Decision& decision);
   void NoteResult(const v1::Tuple& result);
+  void ObserveContext(const tuplespace::Change& change);
+  void NoteContext(const std::string& key, const v1::Context& before, const v1::Context& now);
   // `job_key` is empty for a move.
   void NoteTraffic(const std::string& from, const std::string& to, const v1::Traffic& traffic,
                    const std::string& job_key);
@@ -45,6 +48,8 @@ class Monitor {
   std::map<RailKey, v1::PoolOverview::RailUse> rails_;
   // Newest first.
   std::deque<v1::PoolOverview::Failover> failovers_;
+  // The open contexts as users see them, by key.
+  std::map<std::string, v1::Context> contexts_;
   // The previous change removed a tuple that the next change replaces.
   bool replacing_ = false;
 };

@@ -234,6 +234,15 @@ void BufferCatalog::GrantStore(const v1::Request& request, const std::string& wo
   }
 }
 
+void BufferCatalog::GrantStore(const std::string& worker,
+                               v1::ReservationAssignment& assignment) const {
+  if (store_secret_.empty()) return;
+  AddGrant({.buffer = trust::BufferPrefix(assignment.user()) + schema::kBinaryPrefix,
+            .prefix = true,
+            .get = true},
+           worker, *assignment.mutable_store_grants());
+}
+
 void BufferCatalog::GrantStore(v1::MoveAssignment& assignment) const {
   if (store_secret_.empty()) return;
   const v1::Move& move = assignment.move();

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
+#include "encke/v1/context.pb.h"
 #include "encke/v1/job.pb.h"
 #include "predictors/device_spec.h"
 #include "trust/grants.h"
@@ -76,6 +77,7 @@ class BufferCatalog {
   void GrantStore(const v1::Request& request, const std::string& worker,
                   v1::JobAssignment& assignment) const;
   void GrantStore(v1::MoveAssignment& assignment) const;
+  void GrantStore(const std::string& worker, v1::ReservationAssignment& assignment) const;
 
  private:
   using Grants = google::protobuf::RepeatedPtrField<v1::Grant>;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "broker/changes.h"
+#include "encke/v1/context.pb.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -15,6 +16,7 @@ constexpr uint64_t kTupleOverheadBytes = 512;
 // short. A client that is later than that sends the source again.
 constexpr absl::Duration kIdleKernelLife = absl::Hours(1);
 constexpr absl::Duration kIdleKernelLifeWhenFull = absl::Seconds(5);
+constexpr size_t kMaxEndedContexts = 1024;
 
 uint64_t RecordBytes(const v1::Tuple& tuple) {
   return tuple.body().value().size() + kTupleOverheadBytes;
@@ -46,6 +48,7 @@ void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
     model_bytes_ -= RecordBytes(tuple);
   }
   if (tuple.type() == schema::kBuffer) ObserveBuffer(change);
+  if (tuple.type() == schema::kContext) ObserveContext(change, now);
   if (tuple.type() == schema::kReceipt && Written(change) && CompletionOf(tuple)) {
     Update(tuple.key(), [&](Finished& finished) {
       finished.fetched = true;
@@ -96,6 +99,24 @@ void Retention::ObserveBuffer(const tuplespace::Change& change) {
   const int count = kept_buffers_[job] += Written(change) ? 1 : -1;
   if (count == 0) kept_buffers_.erase(job);
   Update(job, [&](Finished& finished) { finished.keeps_buffers = count > 0; });
+}
+
+void Retention::ObserveContext(const tuplespace::Change& change, absl::Time now) {
+  v1::Context context;
+  if ((!Written(change) && !Left(change)) || !change.tuple->body().UnpackTo(&context)) return;
+  for (const v1::ContextNeeds::KernelUse& use : context.request().needs().kernels()) {
+    ObserveKernelUse(use.hash(), change, now);
+  }
+  if (context.closed_unix_us() == 0) return;
+  const std::pair entry(absl::FromUnixMicros(context.closed_unix_us()), change.tuple->key());
+  if (Written(change)) ended_contexts_.insert(entry);
+  if (Left(change)) ended_contexts_.erase(entry);
+}
+
+absl::Time Retention::NextContextExpiry() const {
+  if (ended_contexts_.empty()) return absl::InfiniteFuture();
+  if (ended_contexts_.size() > kMaxEndedContexts) return absl::InfinitePast();
+  return ended_contexts_.begin()->first + limits_.age;
 }
 
 void Retention::SetQueued(const Entry& entry, bool queued) {
@@ -182,6 +203,10 @@ std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
     schema::AddRemove(transaction, schema::kKernel, idle_kernels_.begin()->second);
     return transaction;
   }
+  if (NextContextExpiry() <= now) {
+    schema::AddRemove(transaction, schema::kContext, ended_contexts_.begin()->second);
+    return transaction;
+  }
   if (model_bytes_ > kMaxModelBytes) {
     schema::AddRemove(transaction, schema::kModel, models_.begin()->second);
     return transaction;
@@ -190,6 +215,8 @@ std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
   return victim == nullptr ? std::nullopt : std::optional(ForgetTransaction(space_, victim->first));
 }
 
-absl::Time Retention::NextStep() const { return std::min(NextKernelExpiry(), NextExpiry().first); }
+absl::Time Retention::NextStep() const {
+  return std::min({NextKernelExpiry(), NextContextExpiry(), NextExpiry().first});
+}
 
 }  // namespace encke::broker

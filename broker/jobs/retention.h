@@ -1,5 +1,5 @@
-// Forgets finished jobs, the kernels that no job uses, and old models. Like the scheduler, it
-// turns tuple changes and a clock into transactions.
+// Forgets finished jobs and contexts, the kernels that none uses, and old models. Like the
+// scheduler, it turns tuple changes and a clock into transactions.
 //
 // A result is pinned while it waits to be fetched, or its job keeps a buffer. No lack of room
 // removes a pinned result: new work is refused instead.
@@ -26,7 +26,8 @@ class Retention {
   void Observe(const tuplespace::Change& change, absl::Time now);
   // Forgets fetched results early, until their outputs have freed this many bytes.
   void FreeDisk(uint64_t bytes) { wanted_disk_bytes_ = bytes; }
-  // Removes one job, kernel or model. The caller applies it, lets it be observed, and steps again.
+  // Removes one job, context, kernel or model. The caller applies it, lets it be observed, and
+  // steps again.
   std::optional<v1::Transaction> Step(absl::Time now) const;
   absl::Time NextStep() const;
 
@@ -61,6 +62,8 @@ class Retention {
   void AddResult(const v1::Tuple& result);
   void RemoveResult(const std::string& key);
   void ObserveBuffer(const tuplespace::Change& change);
+  void ObserveContext(const tuplespace::Change& change, absl::Time now);
+  absl::Time NextContextExpiry() const;
   // Applies `change` to a result, if there is one, and moves it to the queues that it then fits.
   template <typename Change>
   void Update(const std::string& key, Change change);
@@ -90,6 +93,8 @@ class Retention {
   absl::flat_hash_map<std::string, KernelUse> kernels_;
   absl::btree_set<std::pair<absl::Time, std::string>> idle_kernels_;
   uint64_t kernel_bytes_ = 0;
+  // The contexts that have ended: when, and their keys.
+  absl::btree_set<std::pair<absl::Time, std::string>> ended_contexts_;
   // The models' keys, by the id of their tuples, so the least recently written comes first.
   absl::btree_map<uint64_t, std::string> models_;
   uint64_t model_bytes_ = 0;

@@ -29,20 +29,6 @@ constexpr double kDefaultTimeoutSeconds = 600;
 constexpr double kDefaultDeviceTimeoutSeconds = 30;
 constexpr double kMaxTimeoutSeconds = 366 * 86400;
 
-absl::Status CheckSelectors(absl::string_view flag,
-                            const google::protobuf::RepeatedPtrField<std::string>& texts) {
-  if (texts.size() > kMaxSelectors) {
-    return Invalid(flag, " is given ", texts.size(), " times; the limit is ", kMaxSelectors);
-  }
-  for (const std::string& text : texts) ENCKE_TRY(Annotate(Selector::Parse(text).status(), flag));
-  return absl::OkStatus();
-}
-
-absl::Status CheckTimeout(absl::string_view flag, double seconds) {
-  if (seconds >= 0 && seconds <= kMaxTimeoutSeconds) return absl::OkStatus();
-  return Invalid(flag, " must be between 0 and a year");
-}
-
 absl::Status CheckBuffers(const std::string& user, const v1::Call& call, bool staged) {
   if (const uint64_t bytes = call.ByteSizeLong(); bytes > kMaxCallBytes) {
     return Invalid("the inline arguments come to ", FormatBytes(bytes), " and the limit is ",
@@ -257,6 +243,20 @@ absl::Status CheckIdIsFree(const tuplespace::Space& space, const v1::Request& re
 }
 
 }  // namespace
+
+absl::Status CheckSelectors(absl::string_view flag,
+                            const google::protobuf::RepeatedPtrField<std::string>& texts) {
+  if (texts.size() > kMaxSelectors) {
+    return Invalid(flag, " is given ", texts.size(), " times; the limit is ", kMaxSelectors);
+  }
+  for (const std::string& text : texts) ENCKE_TRY(Annotate(Selector::Parse(text).status(), flag));
+  return absl::OkStatus();
+}
+
+absl::Status CheckTimeout(absl::string_view flag, double seconds) {
+  if (seconds >= 0 && seconds <= kMaxTimeoutSeconds) return absl::OkStatus();
+  return Invalid(flag, " must be between 0 and a year");
+}
 
 absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const std::string& user,
                                         const Readings& readings, absl::Time now) {

@@ -17,6 +17,11 @@ inline constexpr size_t kMaxKernelsInSequence = 16;
 // Null if there is no kernel with that hash.
 using Readings = std::function<const v1::Reading*(const std::string& hash)>;
 
+// `flag` names the setting in the error.
+absl::Status CheckSelectors(absl::string_view flag,
+                            const google::protobuf::RepeatedPtrField<std::string>& texts);
+absl::Status CheckTimeout(absl::string_view flag, double seconds);
+
 // Checks everything that does not depend on the pool. NOT_FOUND if a kernel is unknown.
 absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const std::string& user,
                                         const Readings& readings, absl::Time now);

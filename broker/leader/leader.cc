@@ -72,6 +72,7 @@ void Leader::AddMethods(rpc::Methods& methods) {
   tuple_service_.AddMethods(methods);
   job_service_.AddMethods(methods);
   buffer_service_.AddMethods(methods);
+  context_service_.AddMethods(methods);
   backups_.AddMethods(methods);
   rail_service_.AddMethods(methods);
   token_service_.AddMethods(methods);
@@ -95,17 +96,19 @@ absl::Time Leader::Turn() {
   absl::Time next = ApplyRetention();
   absl::Time next_for_fits;
   absl::Time next_for_rails;
+  absl::Time next_for_contexts;
   absl::Time next_for_tuples;
   do {
     core_.Settle(now_);
     next_for_fits = fitter_.Turn(now_);
     next_for_rails = rail_service_.Turn(now_);
+    next_for_contexts = context_service_.Turn(now_);
     next_for_tuples = tuple_service_.Advance(now_);
   } while (!core_.settled());
-  next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_tuples,
-                   waiters_.Turn(now_), holders_.Turn(now_), blob_collector_.Turn(now_),
-                   blobs_->Turn(now_), backups_.Turn(now_), core_.scheduler().NextStep(),
-                   space_.NextExpiry(), interceptor_.Turn(now_)});
+  next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_contexts,
+                   next_for_tuples, waiters_.Turn(now_), holders_.Turn(now_),
+                   blob_collector_.Turn(now_), blobs_->Turn(now_), backups_.Turn(now_),
+                   core_.scheduler().NextStep(), space_.NextExpiry(), interceptor_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));
 }
 

@@ -12,6 +12,7 @@
 #include "broker/access/call_interceptor.h"
 #include "broker/api/backup_service.h"
 #include "broker/api/buffer_service.h"
+#include "broker/api/context_service.h"
 #include "broker/api/job_service.h"
 #include "broker/api/monitor.h"
 #include "broker/api/rail_service.h"
@@ -80,6 +81,7 @@ class Leader {
   JobService job_service_{{core_, journal_, kernels_, waiters_, holders_, *blobs_, blob_collector_,
                            quotas_, outputs_, fitter_, policy_.limits}};
   BufferService buffer_service_{{core_, journal_, holders_, blob_collector_, quotas_}};
+  ContextService context_service_{{core_, journal_, kernels_, policy_.limits}};
   BackupService backups_{{core_, journal_, *blobs_, blob_collector_}};
   RailService rail_service_{core_};
   Monitor monitor_{core_};

@@ -10,8 +10,8 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
+#include "base/fair_share.h"
 #include "broker/placement/eligibility.h"
-#include "broker/placement/fair_share.h"
 
 namespace encke::broker {
 

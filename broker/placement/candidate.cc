@@ -143,6 +143,9 @@ Reason Unwanted(const SchedulingClass& job_class, const Candidate& candidate,
   for (const Selector& selector : candidate.variant->require) {
     if (Reason why = selector.Mismatch(device, runtime)) return "the variant requires " + *why;
   }
+  if (job_class.is_context && device.kind() == v1::Device::FPGA) {
+    return "an FPGA serves one process at a time, so it takes only jobs";
+  }
   const KernelNeeds& needs = candidate.needs();
   if (!needs.binary) return std::nullopt;
   return needs.api == v1::API_CUDA ? ForAnotherGpu(*needs.binary, runtime)

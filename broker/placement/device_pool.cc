@@ -2,6 +2,7 @@
 
 #include "broker/changes.h"
 #include "predictors/record.h"
+#include "proto/commands.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -9,6 +10,20 @@ namespace encke::broker {
 bool PoolDevice::IsNewTo(const std::string& user, const std::string& kernel) const {
   const auto found = users.find(kernel);
   return found != users.end() && !found->second.contains(user);
+}
+
+double PoolDevice::ContextLoad(const std::string& except) const {
+  double load = 0;
+  for (const auto& [key, share] : contexts) load += key == except ? 0 : share.load;
+  return load;
+}
+
+double PoolDevice::WaitForContexts() const {
+  double seconds = 0;
+  for (const auto& [key, share] : contexts) {
+    seconds = std::max(seconds, share.load * std::max(share.launch_seconds, schema::kSliceSeconds));
+  }
+  return seconds;
 }
 
 absl::Time PoolDevice::StragglerTime() const {

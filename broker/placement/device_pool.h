@@ -29,6 +29,13 @@ struct Slot {
   bool brief;
 };
 
+// What a context that has a reservation takes of its device.
+struct ContextShare {
+  // As in v1::ContextUsage.
+  double load = 0;
+  double launch_seconds = 0;
+};
+
 struct PoolDevice {
   v1::Device description;
   predictors::DeviceSpec spec;
@@ -36,6 +43,8 @@ struct PoolDevice {
   std::string last_kernel;
   std::string last_configuration;
   absl::Time configured_since = absl::InfinitePast();
+  // By key.
+  std::map<std::string, ContextShare> contexts;
   // Only DevicePool may change the remaining fields, since it keeps indexes on them.
   DeviceClass* device_class = nullptr;
   // In the order that the worker runs them.
@@ -49,6 +58,10 @@ struct PoolDevice {
 
   // Whether the device has had the kernel only for other users, whose builds are not shared.
   bool IsNewTo(const std::string& user, const std::string& kernel) const;
+  // The sum of the loads of the contexts, other than the one with this key.
+  double ContextLoad(const std::string& except) const;
+  // How long a job is expected to wait for the contexts to yield the device.
+  double WaitForContexts() const;
   // When the running attempt will become a straggler.
   absl::Time StragglerTime() const;
   absl::Time SpeculationTime() const { return std::max(StragglerTime(), next_speculation_check); }

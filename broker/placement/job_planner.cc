@@ -192,7 +192,18 @@ CostEstimate JobPlanner::EstimateOn(const Candidate& candidate, const JobToPlace
   }
   if (*load.configuration == variant.configuration()) estimate.setup.reconfigure = 0;
   if (*load.kernel == variant.kernel && !load.idle() && !new_user) estimate.setup.build = 0;
-  AddTransfers(estimate, job);
+  if (work.context.empty()) {
+    AddTransfers(estimate, job);
+    estimate.wait += candidate.device->WaitForContexts();
+    return estimate;
+  }
+  if (candidate.device->contexts.contains(work.context)) {
+    estimate.setup = {};
+  } else {
+    AddTransfers(estimate, job);
+  }
+  // Busy contexts take turns, so each stretches the others.
+  estimate.wait += candidate.device->ContextLoad(work.context) * estimate.run.seconds;
   return estimate;
 }
 
@@ -382,7 +393,8 @@ v1::Decision JobPlanner::MakeDecision(const CostEstimate& best, const JobToPlace
   std::ranges::stable_sort(estimates.begin() + 1, estimates.end(), {}, &CostEstimate::finish);
   AddCandidates(decision, estimates, eligible, job.eligibility.rejected);
   decision.set_fallback(job.eligibility.fallback);
-  if (CanAssign(best)) {
+  // A context does not queue for its device. It takes turns there with the other work.
+  if (!job.work.context.empty() || CanAssign(best)) {
     MarkPlaced(best, WhyChosen(best, job.eligibility), decision);
   } else {
     decision.set_verdict(v1::Decision::BUSY);

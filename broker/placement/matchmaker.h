@@ -48,6 +48,9 @@ class Matchmaker {
   // Undoes Occupy, and corrects the charge to the time really used. The device may have gone.
   void Release(const std::string& key, const std::string& device, absl::Time now);
 
+  // Charges a user for the time that a worker has measured for a context.
+  void Charge(const std::string& user, double seconds) { shares_.Charge(user, seconds); }
+
   SchedulingClass ClassOf(const v1::Request& request,
                           std::vector<FailedAttempt> failed_attempts = {}) const;
   // An error if the launch is too large for every device that the request could use.

@@ -23,22 +23,10 @@ std::vector<Selector> ParseAll(const google::protobuf::RepeatedPtrField<std::str
   return selectors;
 }
 
-void AddIndexes(const v1::Launch& launch, KernelVariant& variant) {
-  uint64_t items = schema::WorkItemsOf(launch);
-  const uint64_t group =
-      launch.local().empty() ? schema::WidthOfOwnGroups(launch) : GroupSize(launch);
-  const uint64_t groups = items / std::max<uint64_t>(group, 1);
-  for (int axis = 0; axis < std::min(launch.offset_size(), launch.global_size()); ++axis) {
-    items = std::max(items, SaturatingAdd(launch.offset(axis), launch.global(axis)));
-  }
-  if (items > schema::kNarrowIdItems)
-    variant.indexed_items = std::max(variant.indexed_items, items);
-  if (groups > schema::kMaxNumberedGroups)
-    variant.indexed_groups = std::max(variant.indexed_groups, groups);
-}
-
 void AddLaunch(const v1::Call& call, const KernelFacts& facts, KernelVariant& variant) {
-  AddIndexes(call.launch(), variant);
+  const schema::Indexes indexes = schema::IndexesOf(call.launch());
+  variant.indexed_items = std::max(variant.indexed_items, indexes.items);
+  variant.indexed_groups = std::max(variant.indexed_groups, indexes.groups);
   if (variant.launch.global().empty() || GroupSize(call.launch()) > GroupSize(variant.launch)) {
     variant.launch = call.launch();
   }

@@ -63,6 +63,8 @@ struct Work {
   std::vector<std::string> inputs;
   // For a chained job, the id of the device that is producing its missing inputs. Otherwise empty.
   std::string producer_device;
+  // For a context, its key. Otherwise empty.
+  std::string context;
 
   static Work Of(const v1::Request& request);
 };
@@ -77,8 +79,7 @@ struct KernelVariant {
   std::vector<Selector> require;
   // For a sequence, the launch with the largest groups.
   v1::Launch launch;
-  // The largest count of work-items (or their ids, if an offset takes those higher) and of groups
-  // in any launch. Each is 0 if every runtime can index it, so that such jobs share a class.
+  // The largest schema::Indexes of any launch. Most are 0, so that such jobs share a class.
   uint64_t indexed_items = 0;
   uint64_t indexed_groups = 0;
   // The local memory that the native kernel needs, and that its port needs.
@@ -93,6 +94,7 @@ struct SchedulingClass {
   std::vector<KernelVariant> variants;
   std::vector<std::string> kernels;
   bool no_port = false;
+  bool is_context = false;
   std::vector<Selector> require;
   std::vector<Selector> prefer;
   std::string user;

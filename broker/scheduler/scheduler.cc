@@ -11,6 +11,7 @@ void Scheduler::Observe(const tuplespace::Change& change) {
   if (change.kind == v1::Change::TAKEN || type == schema::kDecision || type == schema::kResult) {
     return;
   }
+  contexts_.Observe(change);
   if (type == schema::kRequest || type == schema::kAssignment || type == schema::kReport ||
       type == schema::kTransfer || type == schema::kInputWait) {
     const schema::WorkKind kind = schema::KindOfKey(key);
@@ -29,6 +30,7 @@ std::vector<v1::Transaction> Scheduler::Step(absl::Time now) {
   buffers_.recovery.MarkOverdueDirty(now);
   // Each stage must see the effects of the one before, so a step ends at the first that has any.
   std::vector<v1::Transaction> transactions = ReconcileJobs(now);
+  if (transactions.empty()) transactions = contexts_.Step(now);
   if (transactions.empty()) transactions = buffers_.mover.Step(now);
   if (transactions.empty()) transactions = buffers_.evacuator.Step(now);
   if (transactions.empty()) transactions = buffers_.recovery.Step(now);

@@ -1,12 +1,14 @@
 // Turns tuple changes and a clock into tuple transactions, by stepping its parts in turn: the
 // JobTracker (each job's life), the BufferManager (pool buffers and their recovery), the Matchmaker
-// (the choice of devices), Stragglers and Prefetches. It has no threads, sockets or randomness, and
-// rebuilds everything but the users' recent shares from a snapshot of the space.
+// (the choice of devices), the ContextTracker, Stragglers and Prefetches. It has no threads,
+// sockets or randomness, and rebuilds everything but the users' recent shares from a snapshot of
+// the space.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "broker/contexts/context_tracker.h"
 #include "broker/scheduler/prefetches.h"
 #include "broker/scheduler/stragglers.h"
 
@@ -18,6 +20,7 @@ class Scheduler {
   Scheduler(const tuplespace::Space& space, std::string store_secret)
       : buffers_(space, std::move(store_secret)),
         tracker_(space, buffers_, matchmaker_),
+        contexts_(space, buffers_.catalog, matchmaker_),
         prefetches_(space, tracker_.table(), matchmaker_, buffers_.catalog) {}
 
   void Observe(const tuplespace::Change& change);
@@ -42,6 +45,7 @@ class Scheduler {
   Matchmaker matchmaker_{buffers_.catalog,
                          [this](const std::string& key) { return tracker_.WorkOf(key); }};
   JobTracker tracker_;
+  ContextTracker contexts_;
   Stragglers stragglers_{tracker_, matchmaker_, buffers_.catalog};
   Prefetches prefetches_;
 };

@@ -63,8 +63,9 @@ void AddDevice(const v1::PoolOverview::DeviceLoad& load, Exposition& out) {
   out.Gauge("device_jobs", "Jobs in its queue, with the one that runs.", load.jobs(), which);
   out.Counter("device_attempts_total", "Attempts that have ended on it.", load.attempts(), which);
   out.Counter("device_failed_attempts_total", "Those that failed.", load.failed_attempts(), which);
-  out.Counter("device_busy_seconds_total", "For how long those attempts held it.",
+  out.Counter("device_busy_seconds_total", "For how long those attempts and contexts held it.",
               load.busy_seconds(), which);
+  out.Gauge("device_contexts", "Contexts that have a reservation on it.", load.contexts(), which);
 }
 
 }  // namespace
@@ -88,6 +89,13 @@ std::string MetricsText(const v1::PoolOverview& pool) {
   out.Histogram("job_seconds", "From submission to result.", pool.job_seconds());
   out.Histogram("run_over_predicted", "A run's time over its prediction.",
                 pool.run_over_predicted());
+  out.Gauge("contexts", "Open contexts.", pool.open_contexts());
+  out.Counter("context_launches_total", "Launches in contexts.", pool.context_launches());
+  out.Counter("context_checkpoints_total", "Checkpoints of contexts.", pool.context_checkpoints());
+  out.Counter("context_moves_total", "Contexts that moved to another device.",
+              pool.context_moves());
+  out.Counter("context_recoveries_total", "Contexts that lost their device and were restored.",
+              pool.context_recoveries());
   out.Gauge("workers", "Workers in the pool.", pool.workers_size());
   out.Gauge("term", "Rises with each start of a broker or change of leader.", pool.term());
   out.Gauge("space_bytes", "What the tuples take.", pool.space_bytes());

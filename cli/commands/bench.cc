@@ -25,6 +25,7 @@ std::string BenchTable(const bench::Report& report) {
                                     report.round_trips_per_job)},
       {"Pipelined and detached", absl::StrFormat("%.0f jobs/s", report.detached_jobs_per_s)},
       {"64 MiB in and out", absl::StrFormat("%.1f ms", report.bulk_ms)},
+      {"The same, in shared arrays", absl::StrFormat("%.1f ms", report.shared_bulk_ms)},
   });
 }
 
@@ -34,6 +35,7 @@ std::string BenchJson(const bench::Report& report) {
                {"jobs_per_s", report.jobs_per_s},
                {"detached_jobs_per_s", report.detached_jobs_per_s},
                {"bulk_ms", report.bulk_ms},
+               {"shared_bulk_ms", report.shared_bulk_ms},
                {"echo_us", report.echo_us},
                {"p50_round_trips", report.p50_round_trips},
                {"round_trips_per_job", report.round_trips_per_job},

@@ -1,4 +1,4 @@
-// `encke cancel` stops a job.
+// `encke cancel` stops a job or a context.
 #include "base/ids.h"
 #include "cli/commands/common.h"
 #include "cli/input/job_selection.h"
@@ -10,7 +10,7 @@ namespace {
 Outcome CancelJob(const CommonFlags& common, const std::string& typed_id) {
   ENCKE_TRY(CheckName("a job's id", typed_id));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::string id, ResolveJobId(pool, typed_id));
+  ENCKE_ASSIGN(const std::string id, ResolveJobOrContextId(pool, typed_id));
   ENCKE_ASSIGN(const v1::Job job, pool.Cancel(id));
   Print(common.json ? Dump(JobObject(job)) : JobSummary(job));
   if (job.state() != v1::Job::CANCELLED) PrintStderr("It had ended already.\n");
@@ -21,7 +21,7 @@ Outcome CancelJob(const CommonFlags& common, const std::string& typed_id) {
 
 void AddCancelCommand(Syntax& program) {
   auto& id = program.NewFlags<std::string>();
-  program.Command("cancel", "Stop a job", CancelJob, id)
+  program.Command("cancel", "Stop a job or a context", CancelJob, id)
       .Value("id", "ID", id, kJobHelp)
       ->required();
 }

@@ -13,6 +13,7 @@ void AddBrokerCommand(Syntax& program);
 void AddBufferCommand(Syntax& program);
 void AddCancelCommand(Syntax& program);
 void AddClusterCommand(Syntax& program);
+void AddContextsCommand(Syntax& program);
 void AddDevicesCommand(Syntax& program);
 void AddDoctorCommand(Syntax& program);
 void AddDrainCommands(Syntax& program);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/commands/common.h"
 #include "cli/input/job_selection.h"
+#include "cli/output/context_summary.h"
 #include "cli/output/job_summary.h"
 #include "cli/output/traffic.h"
 
@@ -19,12 +20,13 @@ std::string Labelled(absl::string_view label, absl::string_view text) {
                       "\n");
 }
 
-std::string DecisionHeading(const v1::Decision& decision, bool dry_run) {
+// `noun` is what the decision starts: an attempt or a reservation. Null for a dry run.
+std::string DecisionHeading(const v1::Decision& decision, const char* noun) {
   const std::string place = OneLine(Placement(decision.chosen(), decision.implementation()));
   switch (decision.verdict()) {
     case v1::Decision::PLACED:
-      if (dry_run) return absl::StrCat("Would run on ", place);
-      return absl::StrCat("Attempt ", decision.attempt().number(), ": placed on ", place,
+      if (noun == nullptr) return absl::StrCat("Would run on ", place);
+      return absl::StrCat(noun, " ", decision.attempt().number(), ": placed on ", place,
                           decision.racing() ? ", in a race" : "");
     case v1::Decision::BUSY:
       return "Busy: a device can run this, but has other work first";
@@ -96,13 +98,13 @@ std::string ArrivalsText(const v1::Decision& decision) {
   return text + Labelled("Copied to the device", FormatBytes(decision.uploaded_bytes()));
 }
 
-std::string DecisionText(const v1::Decision& decision, bool dry_run) {
+std::string DecisionText(const v1::Decision& decision, const char* noun) {
   std::string workarounds;
   for (const std::string& workaround : decision.implementation().workarounds()) {
     workarounds += Labelled("Workaround", workaround);
   }
   return absl::StrCat(
-      DecisionHeading(decision, dry_run), "\n", Labelled("Why", decision.reason()),
+      DecisionHeading(decision, noun), "\n", Labelled("Why", decision.reason()),
       Labelled("Fell back", decision.fallback()), workarounds, CandidatesTable(decision),
       ArrivalsText(decision),
       Labelled(decision.failure().kind() == v1::Failure::RECALLED ? "Taken back" : "Failed",
@@ -160,7 +162,7 @@ Json DecisionObject(const v1::Decision& decision) {
 Outcome ExplainJob(const CommonFlags& common, const std::string& typed_id) {
   ENCKE_TRY(CheckName("a job's id", typed_id));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::string id, ResolveJobId(pool, typed_id));
+  ENCKE_ASSIGN(const std::string id, ResolveJobOrContextId(pool, typed_id));
   ENCKE_ASSIGN(const v1::Explanation explanation, pool.Explain(id));
   return PrintResult(common.json ? ExplanationJson(explanation) : ExplanationText(explanation));
 }
@@ -168,28 +170,36 @@ Outcome ExplainJob(const CommonFlags& common, const std::string& typed_id) {
 }  // namespace
 
 std::string ExplanationText(const v1::Explanation& explanation) {
-  const bool dry_run = !explanation.has_job();
+  const char* noun = nullptr;
   std::vector<std::string> parts;
-  if (!dry_run) {
+  if (explanation.has_context()) {
+    const v1::Context& context = explanation.context();
+    noun = "Reservation";
+    parts.push_back(absl::StrCat(ContextHeadline(context), "\n",
+                                 Labelled("Error", context.failure().message())));
+  } else if (explanation.has_job()) {
+    noun = "Attempt";
     const v1::Job& job = explanation.job();
     parts.push_back(
         absl::StrCat(JobHeadline(job), "\n", Labelled("Error", job.failure().message())));
   }
   for (const v1::Decision& decision : explanation.decisions()) {
-    parts.push_back(DecisionText(decision, dry_run));
+    parts.push_back(DecisionText(decision, noun));
   }
   return absl::StrJoin(parts, "\n");
 }
 
 std::string ExplanationJson(const v1::Explanation& explanation) {
-  return Dump({{"job", explanation.has_job() ? JobObject(explanation.job()) : Json()},
-               {"decisions", ListOf(explanation.decisions(), DecisionObject)}});
+  return Dump(
+      {{"job", explanation.has_job() ? JobObject(explanation.job()) : Json()},
+       {"context", explanation.has_context() ? ContextObject(explanation.context()) : Json()},
+       {"decisions", ListOf(explanation.decisions(), DecisionObject)}});
 }
 
 void AddExplainCommand(Syntax& program) {
   auto& id = program.NewFlags<std::string>();
-  Syntax explain = program.Command("explain", "Tell why a job ran where it did, or why it waits",
-                                   ExplainJob, id);
+  Syntax explain = program.Command(
+      "explain", "Tell why a job or a context ran where it did, or why it waits", ExplainJob, id);
   explain.Value("id", "ID", id, kJobHelp)->required();
 }
 

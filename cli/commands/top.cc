@@ -1,4 +1,5 @@
-// `encke top` shows the pool's devices, rails and failovers. On a terminal it keeps redrawing.
+// `encke top` shows the pool's devices, contexts, rails and failovers. On a terminal it keeps
+// redrawing.
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "cli/commands/common.h"
+#include "cli/output/context_summary.h"
 #include "cli/output/traffic.h"
 
 namespace encke::cli {
@@ -73,6 +75,7 @@ std::vector<Row> DeviceRows(const Overview& now, const Overview& before) {
     const v1::Device& device = load.device();
     const double share = (worked(load) - worked_before[device.id()]) / seconds;
     std::string running = device.state_reason();
+    if (running.empty() && load.contexts() > 0) running = Counted(load.contexts(), "context");
     if (load.jobs() > 0) {
       running = absl::StrCat(
           load.job().empty() ? "another user's job" : load.job() + " (" + load.kernel_name() + ")",
@@ -136,21 +139,28 @@ std::string CutToFit(const std::string& screen, ScreenSize size) {
 
 // Rates cover the time since `before`. They are left out if the leader's term has changed since.
 std::string TopScreen(const Overview& now, const Overview& before, ScreenSize size) {
-  const std::array tables = {DeviceRows(now, before), RailRows(now, before), FailoverRows(now)};
-  // The summary, the gaps and the cursor take six lines, and a table that is cut needs three.
-  size_t room = std::max<size_t>(size.lines, 15) - 6;
-  std::array<size_t, 3> rows{};
+  std::vector<Row> contexts;
+  if (!now.contexts().empty()) {
+    contexts = ContextRows({now.contexts().begin(), now.contexts().end()}, /*with_users=*/false);
+  }
+  const std::array tables = {DeviceRows(now, before), RailRows(now, before), FailoverRows(now),
+                             contexts};
+  // The summary, the gaps and the cursor take six or seven lines, and a table that is cut needs 3.
+  size_t room = contexts.empty() ? std::max<size_t>(size.lines, 15) - 6
+                                 : std::max<size_t>(size.lines, 19) - 7;
+  std::array<size_t, 4> rows{};
   const auto grow = [&](size_t table, size_t most) {
     const size_t more = std::min({room, most, tables[table].size() - rows[table]});
     rows[table] += more;
     room -= more;
   };
   const size_t minor = std::max<size_t>(room / 4, 3);
-  for (const size_t table : {1, 2}) grow(table, minor);
-  for (const size_t table : {0, 1, 2}) grow(table, room);
+  for (const size_t table : {1, 2, 3}) grow(table, minor);
+  for (const size_t table : {0, 3, 1, 2}) grow(table, room);
   return CutToFit(
       absl::StrCat(PoolSummary(now, before),
                    ScreenSection(tables[0], rows[0], "No devices. Start one with `encke worker`."),
+                   contexts.empty() ? "" : ScreenSection(contexts, rows[3], ""),
                    ScreenSection(tables[1], rows[1], "No large buffer has come to a worker."),
                    ScreenSection(tables[2], rows[2], "No failovers.")),
       size);
@@ -161,6 +171,7 @@ std::string OverviewJson(const Overview& pool) {
     return Json{{"id", load.device().id()},
                 {"state", NameOf(load.device().state())},
                 {"jobs", load.jobs()},
+                {"contexts", load.contexts()},
                 {"job", OrNull(load.job())},
                 {"kernel", OrNull(load.kernel_name())},
                 {"running_seconds", load.running_seconds()},
@@ -192,6 +203,7 @@ std::string OverviewJson(const Overview& pool) {
                  {"failed", pool.failed_jobs()},
                  {"cancelled", pool.cancelled_jobs()}}},
                {"devices", ListOf(pool.devices(), load_object)},
+               {"contexts", ListOf(pool.contexts(), ContextObject)},
                {"rails", ListOf(pool.rails(), use_object)},
                {"failovers", ListOf(pool.failovers(), failover_object)}});
 }
@@ -220,8 +232,8 @@ Outcome ShowTop(const CommonFlags& common, const TopFlags& flags) {
 
 void AddTopCommand(Syntax& program) {
   auto& flags = program.NewFlags<TopFlags>();
-  Syntax top =
-      program.Command("top", "Watch the devices, queues, rails and failovers", ShowTop, flags);
+  Syntax top = program.Command("top", "Watch the devices, queues, contexts, rails and failovers",
+                               ShowTop, flags);
   top.Value("--interval", "DURATION", flags.interval, "Between two screens (1s)");
   top.Value("--count", "N", flags.count, "Stop after this many (1, unless on a terminal)");
 }

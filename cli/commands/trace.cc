@@ -1,5 +1,6 @@
 // `encke trace` writes a timeline of jobs in the Trace Event Format, for Perfetto or Chrome. It has
-// a process for each worker, a thread for each device, and a track for each job's whole life.
+// a process for each worker, a thread for each device, and a track for each job's whole life
+// and for each context's.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -9,6 +10,7 @@
 #include "base/ids.h"
 #include "cli/commands/common.h"
 #include "cli/input/job_selection.h"
+#include "cli/output/context_summary.h"
 
 namespace encke::cli {
 namespace {
@@ -58,6 +60,35 @@ class TraceBuilder {
     event["ph"] = "e";
     event["ts"] = job.finished_unix_us() - origin_us_;
     events_.push_back(std::move(event));
+  }
+
+  // A context shares its device, so its reservations are nested in its own row.
+  void AddContext(const v1::Context& context) {
+    const uint64_t row = ++job_count_;
+    const auto add = [&](const std::string& name, const char* phase, int64_t unix_us,
+                         Json details) {
+      events_.push_back({{"name", name},
+                         {"cat", "context"},
+                         {"ph", phase},
+                         {"id", row},
+                         {"pid", kJobsProcess},
+                         {"tid", 0},
+                         {"ts", unix_us - origin_us_},
+                         {"args", std::move(details)}});
+    };
+    const std::string name = "context: " + ContextKernels(context);
+    add(name, "b", context.opened_unix_us(), ContextObject(context));
+    int64_t end_us = context.closed_unix_us();
+    for (const v1::Decision& decision : context.decisions()) {
+      if (decision.chosen().empty()) continue;
+      add(decision.chosen(), "b", decision.decided_unix_us(),
+          {{"reason", decision.reason()}, {"fallback", decision.fallback()}});
+      if (!decision.has_actual()) continue;
+      const int64_t left_us = decision.decided_unix_us() + Micros(decision.actual_seconds());
+      add(decision.chosen(), "e", left_us, {{"failure", decision.failure().message()}});
+      end_us = std::max(end_us, left_us);
+    }
+    if (context.closed_unix_us() != 0) add(name, "e", end_us, Json::object());
   }
 
   void AddDevice(const std::string& device, std::vector<TimedAttempt> attempts) {
@@ -119,8 +150,10 @@ class TraceBuilder {
   uint64_t job_count_ = 0;
 };
 
-std::string TraceEvents(const std::vector<v1::Explanation>& histories) {
-  int64_t origin_us = histories.empty() ? 0 : INT64_MAX;
+std::string TraceEvents(const std::vector<v1::Explanation>& histories,
+                        const std::vector<v1::Context>& contexts) {
+  int64_t origin_us = histories.empty() && contexts.empty() ? 0 : INT64_MAX;
+  for (const v1::Context& one : contexts) origin_us = std::min(origin_us, one.opened_unix_us());
   std::map<std::string, std::vector<TimedAttempt>> by_device;
   for (const v1::Explanation& history : histories) {
     origin_us = std::min(origin_us, history.job().submitted_unix_us());
@@ -131,8 +164,30 @@ std::string TraceEvents(const std::vector<v1::Explanation>& histories) {
   }
   TraceBuilder trace(origin_us);
   for (const v1::Explanation& history : histories) trace.AddJob(history);
+  for (const v1::Context& context : contexts) trace.AddContext(context);
   for (auto& [device, attempts] : by_device) trace.AddDevice(device, std::move(attempts));
   return trace.Text();
+}
+
+// The filters that only a job can pass leave out all contexts.
+absl::StatusOr<std::vector<v1::Context>> FetchContexts(client::Client& pool,
+                                                       const v1::ListJobsRequest& filters) {
+  if (!filters.states().empty() || filters.unfetched() || filters.newest_first()) {
+    return std::vector<v1::Context>();
+  }
+  v1::ListContextsRequest request;
+  request.set_ended(true);
+  request.set_all_users(filters.all_users());
+  request.set_with_decisions(true);
+  ENCKE_ASSIGN(std::vector<v1::Context> contexts, pool.ListContexts(request));
+  std::erase_if(contexts, [&](const v1::Context& context) {
+    const std::string& place = filters.worker();
+    const std::string& kernel = filters.kernel_name();
+    return context.for_jobs() || context.opened_unix_us() < filters.since_unix_us() ||
+           (!place.empty() && place != context.worker() && place != context.device()) ||
+           (!kernel.empty() && std::ranges::count(context.kernel_names(), kernel) == 0);
+  });
+  return contexts;
 }
 
 Outcome WriteTrace(const CommonFlags& common, const TraceFlags& flags) {
@@ -140,23 +195,33 @@ Outcome WriteTrace(const CommonFlags& common, const TraceFlags& flags) {
   request.set_with_attempts(true);
   ENCKE_ASSIGN(client::Client pool, Connect(common));
   std::vector<v1::Explanation> histories;
+  std::vector<v1::Context> contexts;
   std::set<std::string> seen;
   for (const std::string& typed : flags.ids) {
     ENCKE_TRY(CheckName("a job's id", typed));
-    ENCKE_ASSIGN(const std::string id, ResolveJobId(pool, typed));
+    ENCKE_ASSIGN(const std::string id, ResolveJobOrContextId(pool, typed));
     if (!seen.insert(id).second) continue;
-    ENCKE_ASSIGN(histories.emplace_back(), pool.Explain(id));
+    ENCKE_ASSIGN(v1::Explanation explanation, pool.Explain(id));
+    if (explanation.has_context()) {
+      *contexts.emplace_back(explanation.context()).mutable_decisions() = explanation.decisions();
+    } else {
+      histories.push_back(std::move(explanation));
+    }
   }
   if (flags.ids.empty()) {
+    ENCKE_ASSIGN(contexts, FetchContexts(pool, request));
     ENCKE_ASSIGN(const v1::JobList list, FetchJobs(pool, request, flags.filters));
     histories = Deduplicate(
         list.histories(), [](const auto& one) -> auto& { return one.job(); });
   }
-  if (flags.file == "-") return PrintResult(TraceEvents(histories));
-  ENCKE_TRY(WriteFile(flags.file, TraceEvents(histories)));
-  return PrintResult(common.json ? Dump({{"jobs", histories.size()}})
-                                 : absl::StrCat("Wrote ", Counted(histories.size(), "job"), " to ",
-                                                flags.file, ", for ui.perfetto.dev to open\n"));
+  if (flags.file == "-") return PrintResult(TraceEvents(histories, contexts));
+  ENCKE_TRY(WriteFile(flags.file, TraceEvents(histories, contexts)));
+  return PrintResult(
+      common.json
+          ? Dump({{"jobs", histories.size()}})
+          : absl::StrCat("Wrote ", Counted(histories.size(), "job"),
+                         contexts.empty() ? "" : " and " + Counted(contexts.size(), "context"),
+                         " to ", flags.file, ", for ui.perfetto.dev to open\n"));
 }
 
 }  // namespace
@@ -165,7 +230,8 @@ void AddTraceCommand(Syntax& program) {
   auto& flags = program.NewFlags<TraceFlags>();
   Syntax trace =
       program.Command("trace", "Write the jobs' timeline, for Perfetto", WriteTrace, flags);
-  trace.Values("ids", "ID", flags.ids, "These jobs, in place of those that the filters pass");
+  trace.Values("ids", "ID", flags.ids,
+               "These jobs or contexts, in place of those that the filters pass");
   trace.Value("--out", "FILE", flags.file, "JSON (standard output)");
   DefineJobFilters(trace, flags.filters);
 }

@@ -33,6 +33,26 @@ absl::StatusOr<std::string> ResolveJobId(client::Client& pool, const std::string
                  "; type more of the id");
 }
 
+absl::StatusOr<std::string> ResolveJobOrContextId(client::Client& pool, const std::string& typed) {
+  absl::StatusOr<std::string> job = ResolveJobId(pool, typed);
+  if (job.ok() ? *job != typed || pool.GetJob(typed).ok() : !absl::IsNotFound(job.status())) {
+    return job;
+  }
+  v1::ListContextsRequest request;
+  request.set_ended(true);
+  ENCKE_ASSIGN(const std::vector<v1::Context> contexts, pool.ListContexts(request));
+  std::vector<std::string> ids;
+  for (const v1::Context& context : contexts) {
+    if (context.id() == typed) return typed;
+    // A prefix that is too short for a job is too short for a context.
+    if (job.ok() && IsRandomId(context.id()) && context.id().starts_with(typed)) {
+      ids.push_back(context.id());
+    }
+  }
+  if (ids.size() <= 1) return ids.empty() ? job : ids[0];
+  return Invalid("several contexts start with ", typed, "; type more of the id");
+}
+
 void DefineJobFilters(Syntax& command, JobFilters& flags) {
   command.Section("Filters");
   command.Values("--state", "pending|running|succeeded|failed|cancelled", flags.states,

@@ -15,6 +15,8 @@ inline constexpr char kJobHelp[] = "The job; four characters of a made-up id may
 // Completes a prefix of a generated job id, if exactly one job has it. A whole id is left as it is.
 // Ids that users chose are never completed: run1 must not come to mean run10.
 absl::StatusOr<std::string> ResolveJobId(client::Client& pool, const std::string& typed);
+// The same, for a command that takes a context too. A job comes first.
+absl::StatusOr<std::string> ResolveJobOrContextId(client::Client& pool, const std::string& typed);
 
 struct JobFilters {
   Words states;

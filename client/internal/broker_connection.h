@@ -61,9 +61,9 @@ class BrokerConnection {
   // Calls a paginated method until its last page, and joins the `items` of all the pages.
   template <typename Message, typename Page, typename Item>
   absl::StatusOr<std::vector<Item>> ListAll(
-      const char* method, google::protobuf::RepeatedPtrField<Item>* (Page::*items)()) {
+      const char* method, google::protobuf::RepeatedPtrField<Item>* (Page::*items)(),
+      Message request = {}) {
     std::vector<Item> all;
-    Message request;
     do {
       ENCKE_ASSIGN(Page page, Invoke<Page>({method}, request));
       request.set_page_token(page.next_page_token());

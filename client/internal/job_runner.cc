@@ -62,16 +62,26 @@ void JobRunner::Close() {
   };
   AwaitUntil(table_.changed(), lock, After(kCancelTimeout),
              [&] { return open_cancels_ == 0 && std::ranges::none_of(table_.jobs(), cancelling); });
+  table_.EndAll(absl::CancelledError("the client was closed before the job ended"));
+  direct_.Close(lock);
   table_.Close(std::move(lock));
+}
+
+void JobRunner::SettleDirectJobs() {
+  std::unique_lock lock(*table_.mutex());
+  direct_.Settle(lock);
 }
 
 absl::StatusOr<PendingJobPtr> JobRunner::Submit(PreparedRequest request, absl::Time deadline) {
   if (request.needs_holder) request.mutable_submission().set_holder(BecomeHolder());
   auto job = std::make_shared<PendingJob>(std::move(request), table_.mutex(), this);
   job->message_bytes = job->request.message.ByteSizeLong();
+  std::optional<DirectJob> direct = DirectJob::Of(job->request);
   std::unique_lock lock(*table_.mutex());
+  if (direct) direct_.AwaitRoom(lock);
   ENCKE_TRY(table_.Add(job, lock, deadline));
   if (run_ == nullptr) connection_.ReconnectIfIdle();
+  if (direct && direct_.TrySubmit(job, *std::move(direct))) return job;
   if (job->request.stages_inputs()) {
     Stage(job);
   } else {
@@ -262,6 +272,7 @@ void JobRunner::OnRefusal(const PendingJobPtr& job, const absl::Status& refusal)
 
 void JobRunner::OnAnswer(const PendingJobPtr& job, v1::Job answer) {
   job->request.ResolveKeptBuffers(answer, drops_);
+  direct_.Learn(*job, answer);
   if (job->request.submission().detached()) {
     answer.clear_outputs();
     // A detached job runs on after this answer, and an earlier Cancel may have overtaken it.

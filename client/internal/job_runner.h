@@ -1,11 +1,12 @@
 // Takes each job from its request to its outputs: staging, submission on the broker's Run stream,
-// resubmission, cancellation and fetching.
+// resubmission, cancellation and fetching. A short job may skip the broker: see direct/.
 //
 // A job with no large buffer touches two threads: the caller's writes the request, and the
 // connection's reads the answer and wakes the caller. The table's threads do whatever blocks.
 #pragma once
 
 #include "base/ids.h"
+#include "client/internal/direct/direct_jobs.h"
 #include "client/internal/job_table.h"
 
 namespace encke::client {
@@ -28,6 +29,11 @@ class JobRunner {
   // are made under that name last as long as this client does.
   const std::string& BecomeHolder();
   const std::shared_ptr<DropBatcher>& drops() const { return drops_; }
+
+  // Waits until the broker can answer questions about all the jobs so far.
+  void SettleDirectJobs();
+  // Needs the table's mutex.
+  DirectJobs& direct() { return direct_; }
 
   // The caller holds the job's `table_mutex`. Abandon is for a Job that is being destroyed.
   void Cancel(const PendingJobPtr& job);
@@ -71,6 +77,7 @@ class JobRunner {
   size_t open_cancels_ = 0;
   // Its mutex also guards the four members above.
   JobTable table_;
+  DirectJobs direct_{connection_, store_, table_, [this](const auto& job) { Send(job); }};
 };
 
 }  // namespace encke::client

@@ -17,6 +17,14 @@ absl::Status ErrorForDependents(const std::string& id, const absl::Status& error
 
 }  // namespace
 
+absl::Status PendingJob::ReclaimOutputs() {
+  absl::Status status;
+  for (const HostBytesPtr& output : std::exchange(lent_outputs, {})) {
+    status.Update(output->ReplaceFile());
+  }
+  return status;
+}
+
 JobTable::JobTable(const Options& options, StoreAccess& store)
     : max_jobs_(options.max_jobs),
       max_submitted_bytes_(options.max_submitted_bytes),
@@ -90,6 +98,7 @@ std::function<void()> JobTable::IfUnchanged(const PendingJobPtr& job,
 void JobTable::End(const PendingJobPtr& job, absl::StatusOr<Result> outcome) {
   if (job->ending) return;
   if (job->fetched_result) outcome = *std::exchange(job->fetched_result, std::nullopt);
+  if (const absl::Status status = job->ReclaimOutputs(); !status.ok()) outcome = status;
   // This changes only the buffers that the broker has not confirmed.
   for (const auto& [name, buffer] : job->request.kept) {
     buffer.state().Fail(outcome.ok() ? absl::CancelledError("job " + job->id + " was cancelled")
@@ -106,7 +115,6 @@ void JobTable::EndAll(const absl::Status& status) {
 }
 
 void JobTable::Close(std::unique_lock<std::mutex> lock) {
-  EndAll(absl::CancelledError("the client was closed before the job ended"));
   closed_ = true;
   lock.unlock();
   transfer_threads_.reset();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/thread_pool.h"
+#include "client/internal/contexts/host_bytes.h"
 #include "client/internal/prepared_request.h"
 #include "client/internal/store_access.h"
 
@@ -19,6 +20,7 @@ struct PendingJob {
   enum class Phase {
     kStaging,   // The inputs are being copied to the broker's store.
     kDeferred,  // An input comes from a job that the broker does not have yet.
+    kDirect,    // The job is on its way under a reservation, and the broker does not know it.
     kSent,      // The broker has the request, or will get it on the next connection.
     kFetching,  // The job has ended, and its outputs are being fetched.
   };
@@ -29,6 +31,9 @@ struct PendingJob {
         table_mutex(std::move(mutex)),
         runner(owner),
         request(std::move(prepared)) {}
+
+  // Puts the outputs that were lent out of the reach of an executor that may still write them.
+  absl::Status ReclaimOutputs();
 
   const std::string id;
   const bool has_caller_id;
@@ -42,6 +47,10 @@ struct PendingJob {
   uint64_t tag = 0;
   uint64_t message_bytes = 0;
   Phase phase = Phase::kSent;
+  // As in DirectJob. Unset for a job that could never go direct.
+  std::optional<uint64_t> kind;
+  // The shared arrays that a direct job writes in place.
+  std::vector<HostBytesPtr> lent_outputs;
   bool ever_sent = false;
   // The broker may have the job from an earlier submission than the latest.
   bool sent_before = false;
@@ -92,7 +101,7 @@ class JobTable {
   std::function<void()> IfUnchanged(const PendingJobPtr& job, std::function<void()> action);
   void End(const PendingJobPtr& job, absl::StatusOr<Result> outcome);
   void EndAll(const absl::Status& status);
-  // Ends every job, releases the lock, and joins the transfer threads.
+  // Call once every job has been ended. Releases the lock, and joins the transfer threads.
   void Close(std::unique_lock<std::mutex> lock);
 
  private:

@@ -85,6 +85,10 @@ Layout LayoutOf(const v1::Array& array) {
 }
 
 absl::Status NoSuchOutput(const v1::Job& job, const std::string& name) {
+  if (!job.reservation().empty()) {
+    return Invalid("job ", job.id(), " went straight to its device, so only the program that ",
+                   "submitted it got its outputs; give a job an id to fetch them later");
+  }
   std::set<std::string> names;
   for (const auto* outputs : {&job.outputs(), &job.kept()}) {
     for (const v1::Output& output : *outputs) names.insert(output.name());

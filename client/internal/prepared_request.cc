@@ -94,6 +94,10 @@ absl::StatusOr<PreparedRequest> PreparedRequest::ForSubmit(const Request& reques
   submission.set_staged(submission.detached() || prepared.has_caller_id);
   if (!prepared.has_caller_id) submission.set_id(RandomId());
   ENCKE_TRY(CheckName("the job id", submission.id()));
+  if (!request.device_arrays_.empty()) {
+    return Invalid("argument ", request.device_arrays_[0].first,
+                   " is in a context; give the request to that context's Launch");
+  }
   if (request.rounds_ == 0) return Invalid("a job has at least one round");
   if (request.rounds_ > 1) submission.set_rounds(request.rounds_);
   if (request.kernel_.has_value() != request.steps_.empty()) {
@@ -148,6 +152,7 @@ absl::Status PreparedRequest::AddLaunch(const Request& launch, const char* what,
     return Invalid("argument ", name, " is a buffer: give it to the job, and name it in the ", what,
                    " with Same");
   };
+  if (!launch.device_arrays_.empty()) return misplaced(launch.device_arrays_[0].first);
   if (!launch.buffers_.empty()) return misplaced(launch.buffers_[0].first);
   for (const auto& [name, array] : launch.arrays_) {
     if (array.size_bytes() > schema::kMaxInlineBytes) return misplaced(name);

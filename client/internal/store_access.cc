@@ -35,14 +35,17 @@ absl::Status StoreAccess::CheckReachable(const v1::Endpoint& store) const {
   return Invalid("this broker serves buffers on no TCP port; leave out --tcp-only");
 }
 
-transport::TransferClient StoreAccess::MakeTransferClient(bool rdma_only) {
+transport::PeerOptions StoreAccess::MakePeerOptions(bool rdma_only) const {
   const std::lock_guard lock(mutex_);
-  return {peers_,
-          {.default_host = broker_host_,
-           .tcp_only = options_.tcp_only,
-           .rdma_only = rdma_only,
-           .no_rdma = options_.no_rdma,
-           .trusts_fabric = store_.trusted_fabric()}};
+  return {.default_host = broker_host_,
+          .tcp_only = options_.tcp_only,
+          .rdma_only = rdma_only,
+          .no_rdma = options_.no_rdma,
+          .trusts_fabric = store_.trusted_fabric()};
+}
+
+transport::TransferClient StoreAccess::MakeTransferClient(bool rdma_only) {
+  return {peers_, MakePeerOptions(rdma_only)};
 }
 
 absl::Status StoreAccess::WithStore(const UseStore& use, bool rdma_only) {

@@ -26,6 +26,7 @@ class StoreAccess {
   // Fails if this client's options rule out every path to the store.
   absl::Status CheckReachable(const v1::Endpoint& store) const;
 
+  transport::PeerOptions MakePeerOptions(bool rdma_only = false) const;
   transport::TransferClient MakeTransferClient(bool rdma_only = false);
   // Calls `use` with the store. If another broker takes over meanwhile, the old store may have
   // hung, so the transfer is interrupted and `use` is called again with the new store.

@@ -43,6 +43,8 @@ struct CUstream_st;
   X(copy_to_device, cuMemcpyHtoD, _v2, (Address, const void*, size_t))                             \
   X(stream_create, cuStreamCreate, , (CUstream_st**, unsigned))                                    \
   X(stream_destroy, cuStreamDestroy, _v2, (CUstream_st*))                                          \
+  X(stream_wait, cuStreamWaitEvent, , (CUstream_st*, CUevent_st*, unsigned))                       \
+  X(queue_copy, cuMemcpyDtoDAsync, _v2, (Address, Address, size_t, CUstream_st*))                  \
   X(queue_set, cuMemsetD8Async, , (Address, unsigned char, size_t, CUstream_st*))                  \
   X(queue_to_device, cuMemcpyHtoDAsync, _v2, (Address, const void*, size_t, CUstream_st*))         \
   X(queue_to_host, cuMemcpyDtoHAsync, _v2, (void*, Address, size_t, CUstream_st*))                 \
@@ -114,7 +116,7 @@ struct CUstream_st;
   X(kFunctionMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)            \
   X(kEventDefault, CU_EVENT_DEFAULT, 0)                                                            \
   X(kEventUntimed, CU_EVENT_DISABLE_TIMING, 2)                                                     \
-  X(kStreamBlocking, CU_STREAM_DEFAULT, 0)                                                         \
+  X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                                 \
   X(kNvrtcSuccess, NVRTC_SUCCESS, 0)                                                               \
   X(kNvrtcInvalidOption, NVRTC_ERROR_INVALID_OPTION, 5)                                            \
   X(kNvrtcBuiltinsFailed, NVRTC_ERROR_BUILTIN_OPERATION_FAILURE, 7)

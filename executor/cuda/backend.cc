@@ -17,12 +17,7 @@ class Backend final : public executor::Backend {
     ENCKE_TRY(driver_.Check(driver_.context_retain(&context, device_.handle), "opening the GPU"));
     context_.reset(context, [this](CUctx_st*) { driver_.context_release(device_.handle); });
     ENCKE_TRY(driver_.Check(driver_.context_set_current(context), "opening the GPU"));
-    for (EventHandle* handle : {&gpu_.launched, &gpu_.finished}) {
-      CUevent_st* event = nullptr;
-      ENCKE_TRY(driver_.Check(driver_.event_create(&event, kEventDefault), "making an event"));
-      handle->reset(event);
-    }
-    return memory_.Open();
+    return queue_.Open();
   }
 
   std::string Identity() const override {
@@ -40,29 +35,30 @@ class Backend final : public executor::Backend {
       return executor::Failed(v1::Failure::BUILD, device_.nvrtc.status().message());
     }
     ENCKE_ASSIGN(Binary binary, cuda::Compile(*device_.nvrtc, device_.architecture, program));
-    return MakeKernel(gpu_, program, std::move(binary));
+    return MakeKernel(driver_, device_, program, std::move(binary));
   }
 
   executor::KernelOrError Load(const v1::Program& program, const std::string& exported) override {
     ENCKE_ASSIGN(Binary binary, Binary::Parse(exported));
-    return MakeKernel(gpu_, program, std::move(binary));
+    return MakeKernel(driver_, device_, program, std::move(binary));
   }
 
   executor::KernelOrError LoadPrebuilt(const v1::Program& program,
                                        absl::string_view module) override {
     ENCKE_ASSIGN(Binary binary, ReadPrebuilt(program, module));
-    return MakeKernel(gpu_, program, std::move(binary));
-  }
-
-  absl::StatusOr<executor::RunTimes> Run(const executor::Schedule& schedule,
-                                         std::span<executor::HostBuffer> buffers,
-                                         executor::Reporter& reporter) override {
-    return RunSchedule(gpu_, schedule, buffers, reporter);
+    return MakeKernel(driver_, device_, program, std::move(binary));
   }
 
   uint64_t memory_bytes() const override { return device_.description.memory_bytes(); }
 
+  absl::StatusOr<executor::MemoryPtr> Allocate(uint64_t size_bytes,
+                                               executor::Writers /*writers*/) override {
+    return memory_.Allocate(size_bytes);
+  }
+
   void ReleaseSpareMemory() override { memory_.Release(); }
+
+  executor::Queue& queue() override { return queue_; }
 
  private:
   Driver driver_;
@@ -70,7 +66,7 @@ class Backend final : public executor::Backend {
   // The GPU's primary context, which must outlive the members below.
   std::shared_ptr<CUctx_st> context_;
   DeviceMemory memory_{driver_};
-  Gpu gpu_{driver_, device_, memory_};
+  Queue queue_{driver_};
 };
 
 absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_index) {

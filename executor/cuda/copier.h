@@ -1,4 +1,4 @@
-// Moves bytes between this process and the GPU through a ring of pinned chunks, so that the host
+// Moves bytes between this process and the GPU through rings of pinned chunks, so that the host
 // copies one chunk while the GPU's engine moves another.
 #pragma once
 
@@ -11,25 +11,22 @@
 
 namespace encke::cuda {
 
-// The copies use a blocking stream, which is implicitly ordered with the default stream, where the
-// kernels run. So the host never has to wait for a kernel before it queues a copy.
+// The copies have a stream of their own, which is not ordered with the kernels' unless it is told.
 class Copier {
  public:
   explicit Copier(const Driver& driver) : driver_(driver) {}
 
   absl::Status Open();
+  CUstream_st* stream() const { return stream_.get(); }
 
-  // These may return before the GPU has finished, but `bytes` may be reused at once.
-  absl::Status Zero(Address address, size_t size_bytes) const;
+  // These may return before the GPU has finished, but `bytes` and `pattern` may be reused at once.
   absl::Status Upload(Address address, std::span<const char> bytes);
+  absl::Status Copy(Address from, Address to, size_t size_bytes) const;
+  absl::Status Fill(Address address, size_t size_bytes, std::span<const char> pattern);
 
-  struct Download {
-    Address address;
-    std::span<char> bytes;
-  };
-  // Queues the first chunks behind the kernels. Drops any earlier downloads that did not finish.
-  absl::Status BeginDownloads(std::deque<Download> downloads);
-  // Only this method writes to the downloads' `bytes`.
+  // Queues only the first chunks, so the source must not change until FinishDownloads.
+  absl::Status BeginDownload(Address address, std::span<char> bytes);
+  // Only this method writes to the downloads' `bytes`. After an error, the rest are dropped.
   absl::Status FinishDownloads();
 
  private:
@@ -40,15 +37,25 @@ class Copier {
     // Recorded after the GPU's last use of the chunk.
     EventHandle used{nullptr, nullptr};
   };
+  struct Ring {
+    Chunk& Next() { return chunks[turn++ % kChunks]; }
 
-  Chunk& NextChunk() { return chunks_[turn_++ % kChunks]; }
-  absl::Status FillRing();
+    std::array<Chunk, kChunks> chunks;
+    size_t turn = 0;
+  };
+  struct Download {
+    Address address;
+    std::span<char> bytes;
+  };
+
+  absl::Status QueueDownloads();
+  absl::Status DrainDownloads();
 
   const Driver& driver_;
   std::unique_ptr<void, int (*)(void*)> pinned_{nullptr, driver_.pinned_free};
   std::unique_ptr<CUstream_st, int (*)(CUstream_st*)> stream_{nullptr, driver_.stream_destroy};
-  std::array<Chunk, kChunks> chunks_;
-  size_t turn_ = 0;
+  Ring uploads_;
+  Ring downloads_;
   std::deque<Download> pending_;
   // The chunks that the GPU is filling, in order, and where each belongs.
   std::deque<std::pair<Chunk*, std::span<char>>> in_flight_;

@@ -1,19 +1,35 @@
-// Allocates GPU memory for a job's buffers, and copies them in and out.
+// Allocates GPU memory.
 #pragma once
 
 #include <cstdint>
 #include <deque>
-#include <span>
-#include <vector>
 
 #include "executor/backend.h"
-#include "executor/cuda/copier.h"
+#include "executor/cuda/driver.h"
 
 namespace encke::cuda {
 
-// One arena holds all the buffers that do not stay resident. It is kept for the next job, since the
-// driver takes longer to allocate and free than a small kernel takes to run. Resident buffers have
-// blocks of their own, which are reused for the same reason and must not outlive this object.
+// An allocation, and what the queue knows of the commands that use it.
+struct Block final : executor::Memory {
+  static Block& Of(const executor::View& view) { return static_cast<Block&>(*view.memory); }
+
+  Address start = 0;
+  // The numbers of the latest launch and copy that use it, of the latest that write it, and of its
+  // latest download.
+  uint64_t last_launch = 0;
+  uint64_t last_writing_launch = 0;
+  uint64_t last_copy = 0;
+  uint64_t last_writing_copy = 0;
+  uint64_t last_download = 0;
+};
+
+// 0 for a view that has no memory.
+inline Address AddressOf(const executor::View& view) {
+  return view.memory ? Block::Of(view).start + view.offset : 0;
+}
+
+// Freed blocks are kept for reuse, since the driver takes longer to allocate and free than a small
+// kernel takes to run. No block may outlive this object.
 class DeviceMemory {
  public:
   explicit DeviceMemory(const Driver& driver) : driver_(driver) {}
@@ -21,37 +37,22 @@ class DeviceMemory {
   DeviceMemory& operator=(const DeviceMemory&) = delete;
   ~DeviceMemory() { Release(); }
 
-  absl::Status Open() { return copier_.Open(); }
-
-  // Returns each buffer's address, or 0 if it is empty. The previous job's arena is reused.
-  absl::StatusOr<std::vector<Address>> CopyIn(std::span<executor::HostBuffer> buffers);
-  // Call BeginCopyOut once the kernels are launched, and FinishCopyOut once they have succeeded.
-  absl::Status BeginCopyOut(std::span<const executor::HostBuffer> buffers,
-                            std::span<const Address> addresses);
-  absl::Status FinishCopyOut(std::span<executor::HostBuffer> buffers);
-
-  // Ends a job. A large arena is freed at once, for the sake of other executors on this GPU.
-  void Recycle();
-  void Release();
+  absl::StatusOr<executor::MemoryPtr> Allocate(uint64_t size_bytes);
+  void Release() { TrimSpare(0); }
 
  private:
-  // What a DeviceBlock points to.
-  struct Block {
+  struct Spare {
     Address start;
     uint64_t size_bytes;
   };
 
-  absl::StatusOr<Address> Allocate(uint64_t size_bytes);
-  absl::StatusOr<executor::DeviceBlock> TakeBlock(uint64_t size_bytes);
+  absl::StatusOr<Address> AllocateAfresh(uint64_t size_bytes);
   void TrimSpare(size_t most_blocks);
-  absl::Status Reserve(uint64_t size_bytes);
 
   const Driver& driver_;
-  Copier copier_{driver_};
   // Oldest first.
-  std::deque<Block> spare_;
-  Address arena_ = 0;
-  uint64_t arena_bytes_ = 0;
+  std::deque<Spare> spare_;
+  uint64_t spare_bytes_ = 0;
 };
 
 }  // namespace encke::cuda

@@ -4,8 +4,6 @@
 #include <set>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
-#include "base/clock.h"
 #include "base/status.h"
 #include "executor/cuda/cubin.h"
 #include "executor/cuda/ported.h"
@@ -16,7 +14,6 @@ namespace encke::cuda {
 namespace {
 
 using executor::LaunchRefused;
-using executor::RunTimes;
 using executor::Sizes;
 
 constexpr uint64_t kUsualBlockThreads = 256;
@@ -65,9 +62,10 @@ struct Prepared {
 
 class Kernel final : public executor::Kernel {
  public:
-  Kernel(const Gpu& gpu, const v1::Program& program, Binary binary, bool has_variables)
-      : gpu_(gpu),
-        driver_(gpu.driver),
+  Kernel(const Driver& driver, const Device& device, const v1::Program& program, Binary binary,
+         bool has_variables)
+      : driver_(driver),
+        device_(device),
         binary_(std::move(binary)),
         has_variables_(has_variables),
         ported_(program.ported()),
@@ -92,11 +90,14 @@ class Kernel final : public executor::Kernel {
 
   absl::StatusOr<std::string> Export() const override { return binary_.Serialize(); }
 
-  // Before any part of a job runs, call this for all its steps, and then Prepare for all of them.
-  absl::Status Reset(const v1::Call& call) {
+  // Before any part of a call runs, call this for all its steps, and then Prepare for all of them.
+  absl::Status Reset(const v1::Call& call, Queue& queue) {
     ENCKE_TRY(CheckArguments(parameter_bytes_, call, ported_));
     symbols_of_ = nullptr;
-    return HoldsEarlierState(call) ? LoadModule() : absl::OkStatus();
+    if (!HoldsEarlierState(call)) return absl::OkStatus();
+    // Queued launches may still be using the module.
+    ENCKE_TRY(queue.Wait());
+    return LoadModule();
   }
 
   absl::StatusOr<Prepared> Prepare(const v1::Call& call) {
@@ -114,9 +115,9 @@ class Kernel final : public executor::Kernel {
   }
 
   absl::Status Launch(const v1::Call& call, Prepared& prepared, const executor::Slots& slots,
-                      std::span<Address> addresses) {
+                      std::span<const executor::KernelBuffer> buffers) {
     ENCKE_TRY(SetLaunchInfo(prepared.info));
-    Address null = 0;
+    std::vector<Address> addresses(call.bindings_size());
     std::vector<void*> arguments(call.bindings_size());
     for (int position = 0; position < call.bindings_size(); ++position) {
       const v1::Binding& binding = call.bindings(position);
@@ -125,7 +126,8 @@ class Kernel final : public executor::Kernel {
       } else if (binding.has_local_bytes()) {
         arguments[position] = &prepared.shared.offsets[position];
       } else {
-        arguments[position] = slots[position] ? &addresses[*slots[position]] : &null;
+        if (const auto slot = slots[position]) addresses[position] = AddressOf(buffers[*slot].view);
+        arguments[position] = &addresses[position];
       }
     }
     const Sizes& global = prepared.geometry.global;
@@ -169,7 +171,7 @@ class Kernel final : public executor::Kernel {
     return absl::OkStatus();
   }
 
-  // A job's result must not depend on which jobs this executor ran before it.
+  // A call's result must not depend on what this executor ran before it, or a replay would differ.
   bool HoldsEarlierState(const v1::Call& call) const {
     if (module_ == nullptr || (has_variables_ && launched_)) return true;
     return std::ranges::any_of(symbols_set_, [&](const std::string& name) {
@@ -185,7 +187,7 @@ class Kernel final : public executor::Kernel {
   }
 
   absl::Status ResolveGeometry(executor::Geometry& geometry) const {
-    const v1::Runtime& runtime = gpu_.device.runtime();
+    const v1::Runtime& runtime = device_.runtime();
     if (!ported_ && geometry.offset != Sizes{}) {
       return LaunchRefused("a global offset is for OpenCL kernels");
     }
@@ -197,12 +199,12 @@ class Kernel final : public executor::Kernel {
 
   absl::Status AllowSharedMemory(uint64_t dynamic_bytes) {
     if (dynamic_bytes <= allowed_dynamic_bytes_) return absl::OkStatus();
-    const uint64_t limit = gpu_.device.runtime().local_memory_bytes();
+    const uint64_t limit = device_.runtime().local_memory_bytes();
     if (dynamic_bytes > limit || static_shared_bytes_ + dynamic_bytes > limit) {
       return LaunchRefused("a block needs ", dynamic_bytes, " bytes of dynamic shared memory and ",
                            static_shared_bytes_, " of static; this device has ", limit);
     }
-    if (static_shared_bytes_ + dynamic_bytes > gpu_.device.default_shared_bytes) {
+    if (static_shared_bytes_ + dynamic_bytes > device_.default_shared_bytes) {
       ENCKE_TRY(
           driver_.Check(driver_.function_set_attribute(function_, kFunctionMaxDynamicSharedBytes,
                                                        static_cast<int>(dynamic_bytes)),
@@ -233,8 +235,8 @@ class Kernel final : public executor::Kernel {
     return driver_.Check(driver_.copy_to_device(address, value.data(), size), "setting a symbol");
   }
 
-  const Gpu& gpu_;
   const Driver& driver_;
+  const Device& device_;
   Binary binary_;
   bool has_variables_;
   // As in v1::Program.
@@ -254,70 +256,63 @@ class Kernel final : public executor::Kernel {
   // The address of a port's kLaunchSymbol, or 0 if it has none, and its current contents.
   Address launch_info_at_ = 0;
   LaunchInfo launch_info_{};
-  // The step of this job that last set the symbols.
+  // The step of this call that last set the symbols.
   const v1::Call* symbols_of_ = nullptr;
 };
 
-Kernel& KernelOf(const executor::Schedule::Step& step) {
-  return static_cast<Kernel&>(*step.kernel);
-}
+class Launcher final : public executor::Launcher {
+ public:
+  Launcher(Queue& queue, bool timed) : queue_(queue), timed_(timed) {}
 
-// Returns the time of all launches in seconds.
-absl::StatusOr<double> LaunchAndWait(const Gpu& gpu, const executor::Schedule& schedule,
-                                     std::span<Prepared> prepared,
-                                     std::span<const executor::HostBuffer> buffers,
-                                     std::span<Address> addresses) {
-  const Driver& driver = gpu.driver;
-  ENCKE_TRY(driver.Check(driver.event_record(gpu.launched.get(), nullptr), "timing the run"));
-  const absl::Status launched = schedule.ForEachLaunch([&](size_t i, const executor::Slots& slots) {
-    const executor::Schedule::Step& step = schedule.steps()[i];
-    ENCKE_TRY(KernelOf(step).SetSymbols(*step.call));
-    return KernelOf(step).Launch(*step.call, prepared[i], slots, addresses);
-  });
-  const int recorded = driver.event_record(gpu.finished.get(), nullptr);
-  const absl::Status copying = gpu.memory.BeginCopyOut(buffers, addresses);
-  // This wait also writes out what the kernel printed, a failed assertion included.
-  const int ran = driver.context_synchronize();
-  ENCKE_TRY(launched);
-  ENCKE_TRY(driver.Check(ran, "running the kernel"));
-  ENCKE_TRY(driver.Check(recorded, "timing the run"));
-  ENCKE_TRY(copying);
-  float milliseconds = 0;
-  ENCKE_TRY(
-      driver.Check(driver.event_elapsed_ms(&milliseconds, gpu.launched.get(), gpu.finished.get()),
-                   "timing the run"));
-  return milliseconds * 1e-3;
-}
+  absl::Status Prepare(const executor::Schedule& schedule) {
+    for (const auto& step : schedule.steps()) {
+      steps_.push_back({static_cast<Kernel&>(*step.kernel), *step.call});
+      ENCKE_TRY(steps_.back().kernel.Reset(*step.call, queue_));
+    }
+    for (Step& step : steps_) {
+      ENCKE_ASSIGN(step.prepared, step.kernel.Prepare(step.call));
+    }
+    return steps_.empty() ? absl::OkStatus() : steps_[0].kernel.SetSymbols(steps_[0].call);
+  }
+
+  absl::Status Launch(size_t step, const executor::Slots& slots,
+                      std::span<const executor::KernelBuffer> buffers,
+                      executor::Reporter& reporter) override {
+    Step& next = steps_[step];
+    reporter.Started();
+    ENCKE_TRY(next.kernel.SetSymbols(next.call));
+    return queue_.Enqueue(slots, buffers, timed_, [&] {
+      return next.kernel.Launch(next.call, next.prepared, slots, buffers);
+    });
+  }
+
+ private:
+  struct Step {
+    Kernel& kernel;
+    const v1::Call& call;
+    Prepared prepared;
+  };
+
+  Queue& queue_;
+  const bool timed_;
+  std::vector<Step> steps_;
+};
 
 }  // namespace
 
-absl::StatusOr<RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,
-                                     std::span<executor::HostBuffer> buffers,
-                                     executor::Reporter& reporter) {
-  const absl::Time start = Now();
-  for (const auto& step : schedule.steps()) ENCKE_TRY(KernelOf(step).Reset(*step.call));
-  std::vector<Prepared> prepared;
-  for (const auto& step : schedule.steps()) {
-    ENCKE_ASSIGN(prepared.emplace_back(), KernelOf(step).Prepare(*step.call));
-    if (prepared.size() == 1) ENCKE_TRY(KernelOf(step).SetSymbols(*step.call));
-  }
-  RunTimes times;
-  for (const executor::HostBuffer& buffer : buffers) {
-    if (!buffer.zeros && !buffer.block) times.uploaded_bytes += buffer.bytes.size();
-  }
-  const absl::Cleanup recycle = [&] { gpu.memory.Recycle(); };
-  ENCKE_ASSIGN(std::vector<Address> addresses, gpu.memory.CopyIn(buffers));
-  reporter.Started();
-  ENCKE_ASSIGN(times.run, LaunchAndWait(gpu, schedule, prepared, buffers, addresses));
-  ENCKE_TRY(gpu.memory.FinishCopyOut(buffers));
-  // A copy to the GPU may return before it has ended, so it cannot be timed alone.
-  times.transfer = std::max(0.0, SecondsSince(start) - times.run);
-  return times;
+absl::StatusOr<std::unique_ptr<executor::Launcher>> MakeLauncher(Queue& queue,
+                                                                 const executor::Schedule& schedule,
+                                                                 bool timed) {
+  auto launcher = std::make_unique<Launcher>(queue, timed);
+  ENCKE_TRY(launcher->Prepare(schedule));
+  return launcher;
 }
 
-executor::KernelOrError MakeKernel(const Gpu& gpu, const v1::Program& program, Binary binary) {
+executor::KernelOrError MakeKernel(const Driver& driver, const Device& device,
+                                   const v1::Program& program, Binary binary) {
   ENCKE_ASSIGN(const CubinContents contents, ReadModule(binary.cubin));
-  auto kernel = std::make_unique<Kernel>(gpu, program, std::move(binary), contents.has_variables);
+  auto kernel =
+      std::make_unique<Kernel>(driver, device, program, std::move(binary), contents.has_variables);
   ENCKE_TRY(kernel->Open());
   return kernel;
 }

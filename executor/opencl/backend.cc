@@ -15,6 +15,7 @@
 #include "executor/opencl/devices.h"
 #include "executor/opencl/kernel.h"
 #include "executor/opencl/line_directives.h"
+#include "executor/opencl/queue.h"
 #include "executor/serve.h"
 #include "proto/runtimes.h"
 
@@ -82,13 +83,21 @@ class Backend final : public executor::Backend {
 
   bool holds_one_binary() const override { return device_.description.kind() == v1::Device::FPGA; }
 
-  absl::StatusOr<executor::RunTimes> Run(const executor::Schedule& schedule,
-                                         std::span<executor::HostBuffer> buffers,
-                                         executor::Reporter& reporter) override {
-    return RunSchedule(device_, schedule, buffers, reporter);
+  uint64_t memory_bytes() const override { return device_.description.memory_bytes(); }
+
+  absl::StatusOr<executor::MemoryPtr> Allocate(uint64_t size_bytes,
+                                               executor::Writers writers) override {
+    return Memory::Create(device_, size_bytes, writers);
   }
 
-  uint64_t memory_bytes() const override { return device_.description.memory_bytes(); }
+  bool shares_host_memory() const override { return device_.shares_host_memory; }
+
+  absl::StatusOr<executor::MemoryPtr> Wrap(std::span<char> bytes,
+                                           executor::Writers writers) override {
+    return Memory::Create(device_, bytes.size(), writers, bytes.data());
+  }
+
+  executor::Queue& queue() override { return queue_; }
 
  private:
   KernelOrError CompileMain(const v1::Program& program, const std::string& options) {
@@ -150,7 +159,7 @@ class Backend final : public executor::Backend {
     const std::string& entry =
         program.entry().empty() && names.size() == 1 ? names[0] : program.entry();
     if (std::ranges::count(names, entry) == 0) return executor::NoSuchKernel(entry, names);
-    return MakeKernel(device_, program, std::move(handle), entry);
+    return Kernel::Create(device_, program, std::move(handle), entry);
   }
 
   absl::Status BuildFailure(const v1::Program& program, cl_program handle, cl_int code) const {
@@ -173,6 +182,7 @@ class Backend final : public executor::Backend {
   }
 
   Device device_;
+  Queue queue_{device_};
   // The latest prebuilt binary, while any kernel uses it. Reloading it would reconfigure an FPGA.
   ProgramHandle::weak_type prebuilt_;
   std::string prebuilt_checksum_;

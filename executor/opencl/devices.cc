@@ -195,6 +195,8 @@ absl::StatusOr<Device> OpenDevice(size_t index) {
   const std::string& name = device.description.name();
   device.runs_in_enqueue = name.starts_with("basic") || name.starts_with("cpu-minimal");
   device.max_constant_bytes = DeviceInfo<cl_ulong>(device.id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);
+  device.buffer_alignment_bytes =
+      std::max(1U, DeviceInfo<cl_uint>(device.id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8);
   device.rounds_correctly = DeviceInfo<cl_device_fp_config>(device.id, CL_DEVICE_SINGLE_FP_CONFIG) &
                             CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
 

@@ -25,6 +25,8 @@ struct Device {
   // event.
   bool runs_in_enqueue = false;
   uint64_t max_constant_bytes = 0;
+  // A sub-buffer starts at a multiple of this.
+  uint64_t buffer_alignment_bytes = 1;
   // The device can round float division and square roots correctly, as CUDA does.
   bool rounds_correctly = false;
 

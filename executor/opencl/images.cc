@@ -41,25 +41,35 @@ cl_image_desc DescriptionOf(const v1::Image& layout) {
   return description;
 }
 
+const ChannelType* ChannelTypeOf(const v1::Image& layout) {
+  return std::ranges::find(kChannelTypes, layout.scalar(), &ChannelType::scalar);
+}
+
+std::string Making(const v1::Image& layout) {
+  return absl::StrCat("making an image of ", absl::StrJoin(layout.extent(), "x"), " with ",
+                      layout.channels(), " x ", layout.scalar());
+}
+
 }  // namespace
 
-absl::StatusOr<Image> Image::Make(const Device& device, const v1::Image& layout,
-                                  cl_mem_flags access, uint64_t buffer_bytes) {
-  const std::string doing = absl::StrCat("making an image of ", absl::StrJoin(layout.extent(), "x"),
-                                         " with ", layout.channels(), " x ", layout.scalar());
-  const auto* type = std::ranges::find(kChannelTypes, layout.scalar(), &ChannelType::scalar);
+absl::Status Image::CheckLayout(const v1::Image& layout, uint64_t buffer_bytes) {
+  const ChannelType* type = ChannelTypeOf(layout);
   if (type == std::end(kChannelTypes) || layout.extent_size() > 3 ||
-      layout.extent_size() <= layout.layered()) {
-    return executor::LaunchRefused(doing, " is not possible");
+      layout.extent_size() <= layout.layered() || buffer_bytes == 0) {
+    return executor::LaunchRefused(Making(layout), " is not possible");
   }
+  uint64_t image_bytes = layout.channels() * type->bytes;
+  for (const uint64_t extent : layout.extent()) image_bytes *= extent;
+  if (image_bytes == buffer_bytes) return absl::OkStatus();
+  return executor::LaunchRefused(Making(layout), " takes other than its buffer's ", buffer_bytes,
+                                 " bytes");
+}
+
+absl::StatusOr<Image> Image::Make(const Device& device, const v1::Image& layout,
+                                  cl_mem_flags access) {
+  const ChannelType* type = ChannelTypeOf(layout);
   Image image;
-  image.written_ = access != CL_MEM_READ_ONLY;
   std::ranges::copy(layout.extent(), image.region_.begin());
-  const auto& [width, height, depth] = image.region_;
-  if (width * height * depth * layout.channels() * type->bytes != buffer_bytes) {
-    return executor::LaunchRefused(doing, " takes other than its buffer's ", buffer_bytes,
-                                   " bytes");
-  }
   const cl_channel_order order =
       layout.channels() == 1 ? CL_R : (layout.channels() == 2 ? CL_RG : CL_RGBA);
   const cl_image_format format = {order, layout.normalized() ? type->normalized : type->plain};
@@ -67,20 +77,19 @@ absl::StatusOr<Image> Image::Make(const Device& device, const v1::Image& layout,
   cl_int code = CL_SUCCESS;
   image.memory_.reset(
       clCreateImage(device.context.get(), access, &format, &description, nullptr, &code));
-  ENCKE_TRY(Check(code, doing));
+  ENCKE_TRY(Check(code, Making(layout)));
   return image;
 }
 
-absl::Status Image::FillFrom(cl_command_queue queue, cl_mem buffer) const {
-  return Check(clEnqueueCopyBufferToImage(queue, buffer, handle(), 0, kOrigin.data(),
+absl::Status Image::FillFrom(cl_command_queue queue, cl_mem buffer, uint64_t offset) const {
+  return Check(clEnqueueCopyBufferToImage(queue, buffer, handle(), offset, kOrigin.data(),
                                           region_.data(), 0, nullptr, nullptr),
                "filling an image");
 }
 
-absl::Status Image::CopyTo(cl_command_queue queue, cl_mem buffer) const {
-  if (!written_) return absl::OkStatus();
+absl::Status Image::CopyTo(cl_command_queue queue, cl_mem buffer, uint64_t offset) const {
   return CheckRun(clEnqueueCopyImageToBuffer(queue, handle(), buffer, kOrigin.data(),
-                                             region_.data(), 0, 0, nullptr, nullptr),
+                                             region_.data(), offset, 0, nullptr, nullptr),
                   "reading an image");
 }
 
@@ -89,6 +98,9 @@ absl::StatusOr<SamplerHandle> MakeSampler(const Device& device, const v1::Sample
   constexpr std::array<cl_addressing_mode, 5> kModes = {
       CL_ADDRESS_CLAMP_TO_EDGE, CL_ADDRESS_CLAMP, CL_ADDRESS_REPEAT, CL_ADDRESS_MIRRORED_REPEAT,
       CL_ADDRESS_NONE};
+  if (!v1::Sampler::Addressing_IsValid(sampler.addressing())) {
+    return executor::LaunchRefused("a sampler has an unknown way of addressing");
+  }
   cl_int code = CL_SUCCESS;
   SamplerHandle made(
       clCreateSampler(device.context.get(), sampler.normalized(), kModes.at(sampler.addressing()),

@@ -1,5 +1,4 @@
-// Images and samplers. A job's data is always in buffers, so an image lasts for one launch: it is
-// filled from its buffer before, and copied back after.
+// Images, which are filled from buffers and copied back to them, and samplers.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -10,19 +9,19 @@ namespace encke::opencl {
 
 class Image {
  public:
-  // `access` is CL_MEM_READ_ONLY or the like.
+  // Fails unless the layout is possible, and takes exactly that many bytes.
+  static absl::Status CheckLayout(const v1::Image& layout, uint64_t buffer_bytes);
+  // The layout has been checked. `access` is CL_MEM_READ_ONLY or the like.
   static absl::StatusOr<Image> Make(const Device& device, const v1::Image& layout,
-                                    cl_mem_flags access, uint64_t buffer_bytes);
+                                    cl_mem_flags access);
 
   cl_mem handle() const { return memory_.get(); }
-  absl::Status FillFrom(cl_command_queue queue, cl_mem buffer) const;
-  // Does nothing if the kernel can only read the image.
-  absl::Status CopyTo(cl_command_queue queue, cl_mem buffer) const;
+  absl::Status FillFrom(cl_command_queue queue, cl_mem buffer, uint64_t offset) const;
+  absl::Status CopyTo(cl_command_queue queue, cl_mem buffer, uint64_t offset) const;
 
  private:
   MemoryHandle memory_;
   std::array<size_t, 3> region_ = {1, 1, 1};
-  bool written_ = false;
 };
 
 absl::StatusOr<SamplerHandle> MakeSampler(const Device& device, const v1::Sampler& sampler);

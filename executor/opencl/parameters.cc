@@ -68,7 +68,7 @@ absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel) {
 
 absl::Status CheckArguments(const Device& device, std::span<const Parameter> parameters,
                             const executor::Schedule::Step& step,
-                            std::span<const executor::HostBuffer> buffers) {
+                            std::span<const executor::KernelBuffer> buffers) {
   const v1::Call& call = *step.call;
   if (parameters.size() != step.slots.size()) {
     return executor::WrongArgumentCount(parameters.size(), step.slots.size());
@@ -77,7 +77,7 @@ absl::Status CheckArguments(const Device& device, std::span<const Parameter> par
     const v1::Binding& binding = call.bindings(position);
     const Parameter& parameter = parameters[position];
     const std::optional<uint32_t> slot = step.slots[position];
-    const size_t size = slot ? buffers[*slot].bytes.size() : 0;
+    const size_t size = slot ? buffers[*slot].view.size_bytes : 0;
     if (const auto problem = ArgumentProblem(device, parameter, binding, size)) {
       return executor::LaunchRefused(DescribeArgument(position, parameter, binding), " ", *problem);
     }

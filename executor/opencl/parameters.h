@@ -26,7 +26,7 @@ absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel);
 // `parameters` must not include a port's extras.
 absl::Status CheckArguments(const Device& device, std::span<const Parameter> parameters,
                             const executor::Schedule::Step& step,
-                            std::span<const executor::HostBuffer> buffers);
+                            std::span<const executor::KernelBuffer> buffers);
 
 // Such as "argument 2 (float* x)".
 std::string DescribeArgument(int position, const Parameter& parameter, const v1::Binding& binding);

@@ -22,6 +22,7 @@ FOR_CLIENTS = {
     *("Prepare", "Submit", "Run", "DryRun", "GetJob", "Wait", "Cancel", "Explain", "ListJobs"),
     *("ListDevices", "Describe", "MoveBuffer", "ListBuffers", "DropBuffers", "Cluster"),
     *("Transact", "Watch", "Lease", "Session", "Overview", "MarkFetched", "Forget"),
+    *("Reserve", "CloseContext", "ListContexts", "RecordJobs"),
 }
 
 

@@ -41,10 +41,14 @@ def test_intels_runtimes_are_calibrated(intel):
     assert fpga["operations_per_second"] > 0
 
 
-def test_the_cpp_example(build, shared):
-    command = [build / "examples/saxpy_client", EXAMPLES / "saxpy.cl"]
+@pytest.mark.parametrize(
+    ("program", "sums"),
+    [("saxpy_client", "12.5 25 37.5 50"), ("saxpy_context", "5000 10000 15000 20000")],
+)
+def test_the_cpp_examples(build, shared, program, sums):
+    command = [build / "examples" / program, EXAMPLES / "saxpy.cl"]
     printed = subprocess.check_output(command, env=shared.environment, text=True, timeout=120)
-    assert printed == "solo/cpu0 gave 12.5 25 37.5 50\n"
+    assert printed == f"solo/cpu0 gave {sums}\n"
 
 
 def test_the_demo_shows_placements_and_cleans_up(empty):

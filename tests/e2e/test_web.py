@@ -11,6 +11,7 @@ import urllib.request
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from context_loop import Loop
 from harness import LARGE, STALLING
 from local_pool import TIMEOUT_SECONDS, until
 
@@ -116,6 +117,25 @@ def test_metrics(lab):
     assert values["encke_rail_bytes_total", "the broker"] == 4 * LARGE
 
 
+def test_metrics_count_a_contexts_launches_and_recoveries(empty):
+    empty.secure("--web", "127.0.0.1:0")
+    doomed = empty.join("a")
+    loop = Loop(empty, "counted")
+    empty.join("b")
+    doomed.kill()
+    loop.advance(on="b/cpu0")
+
+    def values():
+        url, trusted = page_of(empty.broker)[0] + "metrics", empty.folder / "broker/authority.pem"
+        families = text_string_to_metric_families(fetch(url, empty.admin, trusted=trusted)[1])
+        return {sample.name: sample.value for family in families for sample in family.samples}
+
+    assert values()["encke_contexts"] == values()["encke_context_recoveries_total"] == 1
+    loop.finish()
+    assert values()["encke_contexts"] == values()["encke_context_moves_total"] == 0
+    assert values()["encke_context_launches_total"] >= 50
+
+
 @pytest.fixture
 def browser(everything):
     from selenium import webdriver
@@ -165,5 +185,11 @@ def test_the_page_in_a_browser(lab, browser):
         until("the running job", lambda: texts("#timeline .running")[:1])
         assert texts("#timeline .running")[0].startswith("another user's job")
         lab.call("cancel", busy)
+
+    loop = Loop(lab, "heat", token=lab.ann)
+    until("the context", lambda: texts("#contexts td")[:3] == ["heat", "active", "spare/cpu0"])
+    browser.execute_script("document.querySelector('#contexts button').click()")
+    until("its decision", lambda: texts("#decision h3") == ["Reservation 1: placed on spare/cpu0"])
+    loop.finish()
     complaints = [entry["message"] for entry in browser.get_log("browser")]
     assert [line for line in complaints if not re.search(r"status of 40[13]", line)] == []

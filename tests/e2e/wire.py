@@ -21,7 +21,9 @@ SERVICES = ["encke.v1.Broker", "encke.v1.TupleSpace"]
 @functools.cache
 def schema():
     command = ["protoc", f"-I{ROOT}/proto", "--include_imports", "-o/dev/stdout"]
-    described = subprocess.check_output([*command, "encke/v1/broker.proto"])
+    described = subprocess.check_output(
+        [*command, "encke/v1/broker.proto", "encke/v1/commands.proto"]
+    )
     types = descriptor_pool.DescriptorPool()
     for file in descriptor_pb2.FileDescriptorSet.FromString(described).file:
         types.Add(file)

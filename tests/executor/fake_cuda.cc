@@ -1,7 +1,8 @@
 // A stand-in for NVIDIA's driver, for hosts without a GPU and for faults that a GPU will not make
 // on demand. Put build/tests/fake-cuda on LD_LIBRARY_PATH. It loads real CUBINs and checks each
 // call as the driver does, but by itself performs only the kernel encke_probe: any other succeeds
-// and leaves memory as it was. What a stream is given is done as late as the driver might.
+// and leaves memory as it was. Kernels run at once, and the one stream of copies as late as the
+// driver might. A copy that writes what a kernel has used, without waiting for it, is refused.
 //
 //   FAKE_CUDA_UUID     32 hex digits
 //   FAKE_CUDA_PCI      as 0000:3b:00
@@ -56,6 +57,8 @@ struct CUstream_st {};
 struct CUevent_st {
   // The number of queued operations that come before this event.
   size_t after = 0;
+  // The same for launches.
+  size_t launches = 0;
   std::chrono::steady_clock::time_point recorded;
 };
 
@@ -97,6 +100,11 @@ struct State {
   // The queued operations that have yet to run, and the number that have run.
   std::deque<std::function<void()>> queued;
   size_t done = 0;
+  // How many kernels have been launched, and how many of them the copies are ordered after.
+  size_t launches = 0;
+  size_t launches_awaited = 0;
+  // By the end of each allocation: the latest launch that was given it.
+  std::map<const char*, size_t> last_launch;
 };
 
 State state;
@@ -169,6 +177,13 @@ std::span<char> Resolve(Address address) {
   if (after == state.memory.begin()) return {};
   auto& [start, bytes] = *--after;
   return std::span(bytes).subspan(std::min<size_t>(address - start, bytes.size()));
+}
+
+// Whether a copy may write there: in an allocation, and after the kernels that use it.
+bool MayWrite(Address address, size_t size) {
+  const std::span<char> bytes = Resolve(address);
+  return bytes.size() >= size &&
+         state.last_launch[bytes.data() + bytes.size()] <= state.launches_awaited;
 }
 
 template <typename T>
@@ -409,6 +424,7 @@ int cuCtxSetCurrent(CUctx_st* context) {
 
 int cuCtxSynchronize() {
   DoQueued();
+  state.launches_awaited = state.launches;
   return Enter(__func__, Needs::kContext);
 }
 
@@ -501,7 +517,6 @@ int cuMemFreeHost(void* start) {
 
 int cuMemcpyHtoD_v2(Address address, const void* source, size_t size) {
   ENTER(kContext);
-  DoQueued();
   if (Resolve(address).size() < size) return kInvalidValue;
   std::memcpy(Resolve(address).data(), source, size);
   return kSuccess;
@@ -509,7 +524,7 @@ int cuMemcpyHtoD_v2(Address address, const void* source, size_t size) {
 
 int cuStreamCreate(CUstream_st** stream, unsigned flags) {
   ENTER(kContext);
-  if (flags != kStreamBlocking) return kInvalidValue;
+  if (flags != kStreamNonBlocking) return kInvalidValue;
   *stream = new CUstream_st;
   return kSuccess;
 }
@@ -519,9 +534,23 @@ int cuStreamDestroy_v2(CUstream_st* stream) {
   return kSuccess;
 }
 
+int cuStreamWaitEvent(CUstream_st* stream, CUevent_st* event, unsigned /*flags*/) {
+  ENTER(kContext);
+  if (stream == nullptr) DoQueued(event->after);
+  if (stream != nullptr) state.launches_awaited = std::max(state.launches_awaited, event->launches);
+  return kSuccess;
+}
+
+int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t size, CUstream_st* /*stream*/) {
+  ENTER(kContext);
+  if (Resolve(from).size() < size || !MayWrite(to, size)) return kInvalidValue;
+  state.queued.emplace_back([=] { std::memcpy(Resolve(to).data(), Resolve(from).data(), size); });
+  return kSuccess;
+}
+
 int cuMemsetD8Async(Address address, unsigned char value, size_t size, CUstream_st* /*stream*/) {
   ENTER(kContext);
-  if (Resolve(address).size() < size) return kInvalidValue;
+  if (!MayWrite(address, size)) return kInvalidValue;
   state.queued.emplace_back([=] { std::memset(Resolve(address).data(), value, size); });
   return kSuccess;
 }
@@ -529,7 +558,7 @@ int cuMemsetD8Async(Address address, unsigned char value, size_t size, CUstream_
 int cuMemcpyHtoDAsync_v2(Address address, const void* source, size_t size,
                          CUstream_st* /*stream*/) {
   ENTER(kContext);
-  if (Resolve(address).size() < size || !IsPinned(source, size)) return kInvalidValue;
+  if (!MayWrite(address, size) || !IsPinned(source, size)) return kInvalidValue;
   state.queued.emplace_back([=] { std::memcpy(Resolve(address).data(), source, size); });
   return kSuccess;
 }
@@ -552,9 +581,10 @@ int cuEventDestroy_v2(CUevent_st* event) {
   return kSuccess;
 }
 
-int cuEventRecord(CUevent_st* event, CUstream_st* /*stream*/) {
+int cuEventRecord(CUevent_st* event, CUstream_st* stream) {
   ENTER(kContext);
-  event->after = state.done + state.queued.size();
+  event->after = stream != nullptr ? state.done + state.queued.size() : 0;
+  event->launches = stream == nullptr ? state.launches : 0;
   event->recorded = std::chrono::steady_clock::now();
   return kSuccess;
 }
@@ -575,7 +605,12 @@ int cuLaunchKernel(CUfunc_st* function, unsigned grid_x, unsigned grid_y, unsign
                    CUstream_st* /*stream*/, void** arguments, void** /*extra*/) {
   state.latest_kernel = function->name;
   ENTER(kContext);
-  DoQueued();
+  ++state.launches;
+  for (size_t at = 0; at < function->parameter_bytes.size(); ++at) {
+    if (function->parameter_bytes[at] != sizeof(Address)) continue;
+    const std::span<char> bytes = Resolve(ReadAs<Address>(arguments[at]));
+    if (!bytes.empty()) state.last_launch[bytes.data() + bytes.size()] = state.launches;
+  }
   if (block_x * block_y * block_z > kMaxThreads ||
       std::cmp_greater(shared_bytes, function->max_dynamic_shared_bytes)) {
     return kInvalidValue;

@@ -13,6 +13,11 @@ using testing::FailsWith;
 using testing::MakeCall;
 using testing::Must;
 
+absl::StatusOr<std::vector<HostBuffer>> Stage(Staging& staging, const v1::Call& call,
+                                              std::span<const Fd> files) {
+  return staging.Stage(call, files);
+}
+
 bool IsMapped(const std::string& name) {
   return absl::StrContains(Must(ReadFile("/proc/self/maps", kMiB)), "memfd:" + name);
 }
@@ -20,10 +25,10 @@ bool IsMapped(const std::string& name) {
 TEST(StagingTest, ReusedMemoryIsZeroedAgain) {
   Staging staging;
   const std::span<char> first =
-      Must(staging.Stage(MakeCall("", {testing::Input({7, 8})}), {}))[0].bytes;
+      Must(Stage(staging, MakeCall("", {testing::Input({7, 8})}), {}))[0].bytes;
   staging.Recycle();
   const std::span<char> second =
-      Must(staging.Stage(MakeCall("", {testing::Zeros(2)}), {}))[0].bytes;
+      Must(Stage(staging, MakeCall("", {testing::Zeros(2)}), {}))[0].bytes;
   EXPECT_EQ(second.data(), first.data());
   EXPECT_EQ(std::string(second.data(), second.size()), std::string(8, '\0'));
 }
@@ -33,7 +38,7 @@ TEST(StagingTest, KeepsOnlySmallFilesMappedAndOnlyUntilRelease) {
   std::vector<Fd> files;
   files.push_back(Must(CreateMemoryFile("small", kMiB)));
   files.push_back(Must(CreateMemoryFile("large", 2 * kGiB)));
-  Must(staging.Stage(MakeCall("", {Attached(kMiB, true), Attached(2 * kGiB, false)}), files));
+  Must(Stage(staging, MakeCall("", {Attached(kMiB, true), Attached(2 * kGiB, false)}), files));
   EXPECT_TRUE(IsMapped("large"));
   staging.Recycle();
   EXPECT_FALSE(IsMapped("large"));
@@ -46,7 +51,7 @@ TEST(StagingTest, RefusesMalformedCalls) {
   Staging staging;
   const Fd file = Must(CreateMemoryFile("short", 10));
   const auto stage = [&](const std::vector<v1::Binding>& bindings) {
-    return staging.Stage(MakeCall("", bindings), {&file, 1});
+    return Stage(staging, MakeCall("", bindings), {&file, 1});
   };
   EXPECT_TRUE(FailsWith(stage({Attached(11, false)}), "has 10 of 11 bytes"));
   EXPECT_TRUE(FailsWith(stage({Attached(4, false), Attached(4, false)}), "was not attached"));

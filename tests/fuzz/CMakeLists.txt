@@ -7,9 +7,10 @@ if(ENCKE_SANITIZE OR NOT ENCKE_CLANG)
 endif()
 
 # Only so that the linters see the source.
-add_library(encke_fuzz_targets OBJECT EXCLUDE_FROM_ALL targets.cc)
+add_library(encke_fuzz_targets OBJECT EXCLUDE_FROM_ALL commands.cc targets.cc)
+_encke_expose_folder(encke_fuzz_targets PRIVATE)
 set(parsers encke_broker encke_cli encke_client encke_kernels encke_transport encke_tuplespace
-    encke_trust)
+    encke_executor encke_trust encke_worker)
 target_link_libraries(encke_fuzz_targets PRIVATE ${parsers})
 if(ENCKE_SANITIZE OR NOT ENCKE_CLANG)
   return()
@@ -21,6 +22,8 @@ set(sources tests/fuzz/targets.cc base/numpy_types.cc base/units.cc broker/place
     client/npy.cc kernels/arrays.cc kernels/binding.cc kernels/build_options.cc
     kernels/images.cc kernels/scalars.cc transport/engine/receiver.cc transport/engine/responder.cc
     transport/engine/sender.cc transport/engine/multipath_session.cc transport/rails/stream_link.cc transport/rails/tcp_rail.cc
+    tests/fuzz/commands.cc executor/command_runner.cc executor/context_memory.cc executor/queued_call.cc
+    executor/schedule.cc executor/staging.cc transport/frame_socket.cc worker/contexts/slicer.cc
     trust/tokens.cc tuplespace/matching.cc tuplespace/validation.cc)
 list(TRANSFORM sources PREPEND "#include \"")
 list(JOIN sources "\"\n" includes)
@@ -41,7 +44,7 @@ set_target_properties(encke-fuzz PROPERTIES
   CXX_LINKER_LAUNCHER "${CMAKE_CURRENT_SOURCE_DIR}/link-with;${ENCKE_CLANG}"
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-foreach(target arguments frames npy options selectors templates tokens)
+foreach(target arguments commands frames npy options selectors templates tokens)
   add_test(NAME Fuzz.${target}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:encke-fuzz> ${target} -seed=1 -runs=10000)
 endforeach()

@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 #include <fstream>
-#include <iostream>
 #include <map>
 
 #include "absl/strings/str_split.h"
@@ -17,6 +16,7 @@
 #include "kernels/binding.h"
 #include "kernels/build_options.h"
 #include "storage/memory_store.h"
+#include "tests/fuzz/targets.h"
 #include "transport/engine/poller.h"
 #include "transport/engine/responder.h"
 #include "transport/rails/rails.h"
@@ -26,12 +26,6 @@
 
 namespace encke::fuzz {
 namespace {
-
-void Require(bool condition, const char* what) {
-  if (condition) return;
-  std::cerr << "It is not true that " << what << "\n";
-  std::abort();
-}
 
 std::vector<std::string> LinesOf(const std::string& input) {
   return absl::StrSplit(ValidUtf8(input), '\n');
@@ -205,6 +199,7 @@ const Target& Chosen() {
        {Arguments,
         {"-5\n1,0x10\n0.5,1e3,nan\nlinear,clamp\n@<f4",
          "int8:1\n2,3\n1,2,3\nrepeat,normalized\n@[('a', '<i2'), ('b', '|u1', (2,))]"}}},
+      {"commands", {Commands, CommandSeeds()}},
       {"frames", {Frames, FrameSeeds()}},
       {"npy",
        {Npy,

@@ -1,5 +1,6 @@
 encke_test(worker
   SOURCES buffers/input_gatherer_test.cc
+          contexts/slicer_test.cc
           control/assignment_table_test.cc
           devices/discovery_test.cc
           run/device_health_test.cc run/executor_pool_test.cc run/run_sample_test.cc

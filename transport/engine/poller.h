@@ -1,4 +1,4 @@
-// Wrappers for poll(2) and eventfd(2). Private to transport/.
+// Wrappers for poll(2) and eventfd(2).
 #pragma once
 
 #include <poll.h>

@@ -42,9 +42,9 @@ class Listener {
   bool readable_ = false;
 };
 
-// `name` is that of the abstract Unix socket that carries the frames.
-absl::StatusOr<Listener> ListenForSharedMemory(const std::string& name);
-absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const std::string& name);
+// The node's `local_socket` carries the frames.
+absl::StatusOr<Listener> ListenForSharedMemory(const v1::Endpoint& node);
+absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const v1::Endpoint& node);
 
 // Listens on a free TCP port. Both the TCP rail and the RDMA rail accept their links this way.
 absl::StatusOr<Listener> ListenOnTcpPort(const SocketAddress& at, Listener::LinkMaker make_link);

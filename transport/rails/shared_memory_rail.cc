@@ -1,10 +1,7 @@
 // The shared-memory rail. The node passes its file's descriptor, and the caller copies the bytes.
-#include <sys/un.h>
-#include <unistd.h>
-
-#include <cstddef>
 #include <optional>
 
+#include "transport/rails/local_sockets.h"
 #include "transport/rails/rails.h"
 #include "transport/rails/stream_link.h"
 
@@ -99,45 +96,20 @@ class SharedMemoryCallerLink final : public SharedMemoryLink {
   uint64_t file_offset_ = 0;
 };
 
-// Anyone on the host can reach an abstract socket, so both ends check the other's user.
-absl::Status CheckSameUser(int socket) {
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
-    return SystemError("cannot tell who is at the other end");
-  }
-  if (peer.uid == geteuid()) return absl::OkStatus();
-  return absl::PermissionDeniedError("memory is shared only between processes of one user");
-}
-
-// `attach` is bind or connect.
-absl::StatusOr<Fd> OpenLocal(const std::string& name,
-                             int (*attach)(int, const sockaddr*, socklen_t)) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (name.size() >= sizeof address.sun_path) return Invalid("the socket's name is too long");
-  name.copy(address.sun_path + 1, name.size());
-  Fd opened(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
-  if (!opened || attach(opened.get(), reinterpret_cast<sockaddr*>(&address),
-                        offsetof(sockaddr_un, sun_path) + 1 + name.size()) != 0) {
-    return SocketFailure(errno);
-  }
-  return opened;
-}
-
 }  // namespace
 
-absl::StatusOr<Listener> ListenForSharedMemory(const std::string& name) {
-  ENCKE_ASSIGN(Fd socket, OpenLocal(name, bind));
-  if (listen(socket.get(), SOMAXCONN) != 0) return SystemError("listen");
-  return Listener(std::move(socket), name, [](Fd accepted, const sockaddr& /*from*/) {
-    const bool same_user = CheckSameUser(accepted.get()).ok();
-    return same_user ? std::make_unique<SharedMemoryNodeLink>(std::move(accepted)) : nullptr;
-  });
+absl::StatusOr<Listener> ListenForSharedMemory(const v1::Endpoint& node) {
+  ENCKE_ASSIGN(Fd socket, ListenLocally(node.local_socket()));
+  return Listener(std::move(socket), node.local_socket(),
+                  [any_user = node.has_unix_user()](Fd accepted, const sockaddr& /*from*/) {
+                    return any_user || CheckPeerUser(accepted.get()).ok()
+                               ? std::make_unique<SharedMemoryNodeLink>(std::move(accepted))
+                               : nullptr;
+                  });
 }
 
-absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const std::string& name) {
-  ENCKE_ASSIGN(Fd socket, OpenLocal(name, connect));
-  ENCKE_TRY(CheckSameUser(socket.get()));
+absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const v1::Endpoint& node) {
+  ENCKE_ASSIGN(Fd socket, ConnectLocally(node.local_socket(), node));
   return std::make_unique<SharedMemoryCallerLink>(std::move(socket));
 }
 

@@ -89,8 +89,12 @@ absl::StatusOr<v1::Traffic> TaskContext::WithBrokerStore(
     const auto on_recall = task.OnRecall([&] { transfers.Interrupt(); });
     const std::stop_callback on_replaced(broker.store_replaced, [&] { transfers.Interrupt(); });
     v1::Endpoint store = broker.store;
-    const auto* move = std::get_if<v1::MoveAssignment>(&task.assignment);
-    *store.mutable_grants() = move != nullptr ? move->store_grants() : task.job().store_grants();
+    const auto add_grants = [&](const auto& assignment) {
+      if constexpr (requires { assignment.store_grants(); }) {
+        *store.mutable_grants() = assignment.store_grants();
+      }
+    };
+    std::visit(add_grants, task.assignment);
     absl::Status status = transfers.WithPeer(store, use);
     traffic = transfers.TakeTraffic();
     return status;

@@ -107,21 +107,20 @@ ModelStore::History& ModelStore::Touch(const std::string& kernel, const std::str
 }
 
 void ModelStore::Record(const Run& run) {
-  const v1::Request& request = run.assignment.request();
   const std::string hardware = predictors::Hardware(run.device);
   const std::lock_guard lock(mutex_);
-  History& history = Touch(request.kernel(), run.device.id());
+  History& history = Touch(run.kernel, run.device.id());
   v1::Model& model = history.model;
   if (model.hardware() != hardware) {
     model.Clear();
-    model.set_kernel(request.kernel());
-    model.set_kernel_name(ValidUtf8(request.kernel_name().substr(0, kMaxKernelNameBytes)));
+    model.set_kernel(run.kernel);
+    model.set_kernel_name(ValidUtf8(run.kernel_name.substr(0, kMaxKernelNameBytes)));
     model.set_device(run.device.id());
     model.set_hardware(hardware);
     model.set_kind(run.device.kind());
   }
   if (run.calibration) *model.mutable_calibration() = *run.calibration;
-  predictors::Record(model, run.workload, run.seconds, run.assignment.estimate(), !run.preparation);
+  predictors::Record(model, run.workload, run.seconds, run.estimate, run.unfinished);
   const bool built =
       run.preparation && predictors::RecordPreparation(model, run.workload, *run.preparation);
   history.changed = true;

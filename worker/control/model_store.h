@@ -37,10 +37,14 @@ class ModelStore {
   struct Run {
     const v1::Device& device;
     const std::optional<v1::Calibration>& calibration;
-    const v1::JobAssignment& assignment;
+    const std::string& kernel;
+    const std::string& kernel_name;
+    const v1::Estimate& estimate;
     const v1::Workload& workload;
     double seconds = 0;
-    // Unset if the run was stopped before its end.
+    // The run was stopped before its end.
+    bool unfinished = false;
+    // Set only for a job that has finished. A context's builds do not serve later jobs.
     std::optional<predictors::Preparation> preparation;
   };
   void Record(const Run& run);

@@ -21,6 +21,7 @@ namespace {
 constexpr uint64_t kCaptureBytes = 32 * kMiB;
 constexpr Limit kErrorBytes("on errors", Limit::Unit::kBytes, 64 * kKiB);
 constexpr absl::Duration kForgetTimeout = absl::Seconds(10);
+constexpr absl::Duration kSpillTimeout = absl::Minutes(2);
 // Preparing, started and done. Accepting more would let an executor postpone its timeout for ever.
 constexpr int kMaxProgressFrames = 3;
 
@@ -159,6 +160,16 @@ void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& name
   if (names) message.mutable_forget()->Add(names->begin(), names->end());
   keeps_buffers_ = names.has_value();
   needs_replacing_ |= !channel_.Send(message, After(kForgetTimeout)).ok();
+}
+
+bool ExecutorProcess::Spill() {
+  if (needs_replacing_) return false;
+  internal::Execute message;
+  message.set_forget_all(true);
+  message.set_spill(true);
+  message.mutable_commands();
+  Task task;
+  return !Execute(task, {.message = message, .timeout = kSpillTimeout}).done.has_failure();
 }
 
 absl::StatusOr<internal::Progress> ExecutorProcess::Exchange(Task& task, const Job& job,

@@ -45,7 +45,7 @@ struct Execution {
   double unfinished_seconds = 0;
 };
 
-// Used by the thread that started it. The process is killed when that thread ends.
+// For one thread at a time. The process is killed when the thread that started it ends.
 class ExecutorProcess {
  public:
   static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(const ExecutorLauncher& launcher,
@@ -77,6 +77,8 @@ class ExecutorProcess {
 
   // Frees the named buffers in the device's memory, or all of them if `names` is unset.
   void Forget(const std::optional<std::vector<std::string>>& names);
+  // Has it leave nothing in the device's memory, and returns whether it has done so.
+  bool Spill();
   absl::Time last_used() const { return stage_began_; }
   bool keeps_buffers() const { return keeps_buffers_; }
 

@@ -1,6 +1,7 @@
 #include "worker/run/attempt_runner.h"
 
 #include "base/disk.h"
+#include "base/saturating.h"
 #include "proto/failure.h"
 #include "proto/names.h"
 #include "proto/runtimes.h"
@@ -94,7 +95,11 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
   const v1::Request& request = task.job().request();
   v1::Report& report = attempt.report;
   v1::Times& times = *report.mutable_times();
+  DeviceTurns::Turn turn = shared_.turns.Acquire(request.user(), task.recall().get_token());
+  if (!turn) return report;
   times.set_wait(times.wait() + SecondsSince(attempt.gathered_at));
+  resident_.MakeRoom(SaturatingAdd(resident_.bytes(), attempt.message.call().workload().bytes()),
+                     found_.device.memory_bytes());
 
   const auto fetch_program = [&](const std::string& kernel, std::optional<int>& file) {
     // An executor is asking, so the device has that runtime.
@@ -108,6 +113,8 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
                                        .timeout = absl::Seconds(request.timeout_seconds()),
                                        .program = fetch_program});
   internal::Done& done = execution.done;
+  resident_.set_bytes(done.resident_bytes());
+  turn.reset();
   report.set_printed(std::move(execution.printed));
   RecordRun(attempt, execution, SecondsSince(start));
   report.set_uploaded_bytes(done.uploaded_bytes());
@@ -166,9 +173,12 @@ void AttemptRunner::RecordRun(Attempt& attempt, const Execution& execution, doub
   if (sample->preparation) times.set_build(sample->preparation->seconds);
   services_.model_store.Record({.device = found_.device,
                                 .calibration = calibration_,
-                                .assignment = job,
+                                .kernel = job.request().kernel(),
+                                .kernel_name = job.request().kernel_name(),
+                                .estimate = job.estimate(),
                                 .workload = attempt.message.call().workload(),
                                 .seconds = sample->seconds,
+                                .unfinished = !sample->preparation,
                                 .preparation = sample->preparation});
 }
 

@@ -10,6 +10,8 @@
 #include "worker/control/device_publisher.h"
 #include "worker/devices/calibrator.h"
 #include "worker/run/device_health.h"
+#include "worker/run/device_residents.h"
+#include "worker/run/device_turns.h"
 #include "worker/run/executor_pool.h"
 #include "worker/run/recent_products.h"
 #include "worker/run/run_sample.h"
@@ -26,6 +28,12 @@ struct DeviceServices {
   std::filesystem::path caches;
 };
 
+// What a device's job queue shares with its contexts.
+struct SharedDevice {
+  DeviceTurns turns;
+  DeviceResidents residents;
+};
+
 struct Attempt {
   std::shared_ptr<Task> task;
   v1::Report report;
@@ -39,8 +47,12 @@ struct Attempt {
 class AttemptRunner {
  public:
   AttemptRunner(const DeviceServices& services, const FoundDevice& found, ExecutorPool& executors,
-                DeviceHealth& health)
-      : services_(services), found_(found), executors_(executors), health_(health) {}
+                DeviceHealth& health, SharedDevice& shared)
+      : services_(services),
+        found_(found),
+        executors_(executors),
+        health_(health),
+        shared_(shared) {}
 
   // Measures the device, unless its hardware has been measured before, and publishes the result.
   void Calibrate(Task& task);
@@ -65,11 +77,16 @@ class AttemptRunner {
   const FoundDevice& found_;
   ExecutorPool& executors_;
   DeviceHealth& health_;
+  SharedDevice& shared_;
   std::optional<v1::Calibration> calibration_;
   ProgramFetcher programs_{services_.context};
   RecentProducts products_;
   FpgaState fpga_;
   std::atomic<bool> keeps_buffers_ = false;
+  DeviceResidents::Resident resident_{shared_.residents, [this] {
+                                        executors_.SpillAll();
+                                        resident_.set_bytes(0);
+                                      }};
 };
 
 }  // namespace encke::worker

@@ -37,7 +37,7 @@ DeviceQueue::DeviceQueue(DeviceServices services, FoundDevice found)
 
 DeviceQueue::~DeviceQueue() {
   const std::lock_guard lock(mutex_);
-  stopping_ = true;
+  stopping_.request_stop();
   if (current_) current_->Recall();
   changed_.notify_one();
 }
@@ -73,12 +73,22 @@ void DeviceQueue::DropRecalled() {
   std::erase_if(gathered_, [](const auto& attempt) { return attempt->task->recalled(); });
 }
 
+void DeviceQueue::MarkSuspect(v1::Api api) {
+  const std::lock_guard lock(mutex_);
+  suspect_ = api;
+  changed_.notify_one();
+}
+
+void DeviceQueue::WithExecutors(absl::FunctionRef<void()> use) {
+  if (const DeviceTurns::Turn turn = shared_.turns.Acquire("", stopping_.get_token())) use();
+}
+
 std::shared_ptr<Attempt> DeviceQueue::Next() {
   std::unique_lock lock(mutex_);
   current_.reset();
   const auto ready = [this] {
-    return stopping_ || !calibrated_ || update_ || health_.suspect() || !queue_.empty() ||
-           !gathered_.empty() || !to_forget_.empty();
+    return stopping_.stop_requested() || suspect_ || !calibrated_ || update_ || health_.suspect() ||
+           !queue_.empty() || !gathered_.empty() || !to_forget_.empty();
   };
   while (true) {
     if (health_.quarantined()) {
@@ -86,11 +96,12 @@ std::shared_ptr<Attempt> DeviceQueue::Next() {
     } else {
       changed_.wait(lock, ready);
     }
-    if (stopping_) return nullptr;
+    if (stopping_.stop_requested()) return nullptr;
+    if (const auto api = std::exchange(suspect_, std::nullopt)) health_.MarkSuspect(*api);
     if (to_forget_.empty()) break;
     const std::vector<std::string> names = std::exchange(to_forget_, {});
     lock.unlock();
-    executors_.Forget(names);
+    WithExecutors([&] { executors_.Forget(names); });
     lock.lock();
   }
   std::shared_ptr<Attempt> attempt;
@@ -111,7 +122,7 @@ std::shared_ptr<Attempt> DeviceQueue::Next() {
     found_ = *std::move(update);
     calibrated_ = false;
     health_.ProbeSoon();
-    executors_.StopAll();
+    WithExecutors([&] { executors_.StopAll(); });
   }
   return attempt;
 }

@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/thread_pool.h"
 #include "worker/run/attempt_runner.h"
 
@@ -29,6 +30,9 @@ class DeviceQueue {
   void Forget(const std::vector<std::string>& names);
   // Frees the memory of recalled jobs that were waiting for the device.
   void DropRecalled();
+  // A context's executor of this API has died, so the device is probed before the next job.
+  void MarkSuspect(v1::Api api);
+  SharedDevice& shared() { return shared_; }
 
  private:
   void Serve();
@@ -36,17 +40,20 @@ class DeviceQueue {
   std::shared_ptr<Attempt> Next();
   // Runs and reports the attempt. If it must wait for its inputs, Next returns it again later.
   void Advance(const std::shared_ptr<Attempt>& attempt);
+  // Runs `use` on the executors in a turn that is charged to no user.
+  void WithExecutors(absl::FunctionRef<void()> use);
   void GatherInBackground(const std::shared_ptr<Attempt>& attempt);
   void Finish(Attempt& attempt, const v1::Report& report);
 
   const DeviceServices services_;
+  SharedDevice shared_;
 
   // Only the device's thread changes these.
   FoundDevice found_;
   bool calibrated_ = false;
   ExecutorPool executors_;
   DeviceHealth health_;
-  AttemptRunner runner_{services_, found_, executors_, health_};
+  AttemptRunner runner_{services_, found_, executors_, health_, shared_};
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -55,8 +62,9 @@ class DeviceQueue {
   std::deque<std::shared_ptr<Attempt>> gathered_;
   std::shared_ptr<Task> current_;
   std::optional<FoundDevice> update_;
+  std::optional<v1::Api> suspect_;
   std::vector<std::string> to_forget_;
-  bool stopping_ = false;
+  std::stop_source stopping_;
   // The limit is high since each late client blocks a few threads. They start only on demand.
   ThreadPool gatherers_{1024};
   std::jthread thread_;

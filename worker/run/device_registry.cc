@@ -72,6 +72,13 @@ void DeviceRegistry::Dispatch(std::shared_ptr<Task> task) {
   services_.context.assignments.Report(*task, report);
 }
 
+std::optional<DeviceRegistry::Entry> DeviceRegistry::Find(const std::string& id) const {
+  for (const auto& [fingerprint, item] : items_) {
+    if (item.present && item.found.device.id() == id) return Entry{*queues_.at(id), item.found};
+  }
+  return std::nullopt;
+}
+
 void DeviceRegistry::DropRecalled() {
   for (const auto& [id, queue] : queues_) queue->DropRecalled();
 }

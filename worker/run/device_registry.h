@@ -24,6 +24,14 @@ class DeviceRegistry {
   void Forget(const std::vector<std::string>& buffers);
   void DropRecalled();
 
+  // The queue lasts as long as the registry, and `found` until the next Update.
+  struct Entry {
+    DeviceQueue& queue;
+    const FoundDevice& found;
+  };
+  std::optional<Entry> Find(const std::string& id) const;
+  const DeviceServices& services() const { return services_; }
+
  private:
   struct Item {
     FoundDevice found;

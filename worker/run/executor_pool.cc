@@ -61,6 +61,12 @@ void ExecutorPool::StopAll() {
   while (!executors_.empty()) Stop(executors_.begin()->first);
 }
 
+void ExecutorPool::SpillAll() {
+  for (const auto& [key, executor] : executors_) {
+    if (executor->keeps_buffers()) executor->Spill();
+  }
+}
+
 void ExecutorPool::Forget(const std::vector<std::string>& names) {
   for (const auto& [key, executor] : executors_) executor->Forget(names);
 }

@@ -12,7 +12,8 @@
 
 namespace encke::worker {
 
-// Used on the device's thread. The executors are killed when that thread ends.
+// Used on one thread, whose end kills the executors. Another may call SpillAll, so the job queue
+// uses its pool only while it has the device's turn.
 class ExecutorPool {
  public:
   // Each executor holds a runtime, and on a GPU some hundreds of megabytes of its memory.
@@ -36,6 +37,8 @@ class ExecutorPool {
 
   // Has every executor free these buffers in the device's memory.
   void Forget(const std::vector<std::string>& names);
+  // Has them free all their buffers there, and waits for that.
+  void SpillAll();
   size_t size() const { return executors_.size(); }
 
  private:

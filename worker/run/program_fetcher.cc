@@ -34,7 +34,8 @@ absl::StatusOr<v1::Program> ProgramFetcher::Fetch(const std::shared_ptr<Task>& t
                                                   std::optional<int>& file) {
   ENCKE_ASSIGN(v1::Kernel found, context_.FetchKernel(task, kernel));
   v1::Reading& reading = *found.mutable_reading();
-  const bool ported = task->job().implementation().ported_to() != v1::API_UNSPECIFIED;
+  const bool ported = found.source().api() != runtime.api();
+  if (ported && !reading.port().has_program()) return Invalid("it has no port to this device");
   v1::Program& program =
       ported ? *reading.mutable_port()->mutable_program() : *reading.mutable_program();
   if (!program.has_binary()) {

@@ -23,8 +23,8 @@ class ProgramFetcher {
 
   explicit ProgramFetcher(const TaskContext& context) : context_(context) {}
 
-  // Returns the program in the language that the task's assignment names, with the workarounds for
-  // the defects of `runtime`. If the program has a binary that is not inline, sets `file` to the
+  // Returns the program in the language of `runtime`, with the workarounds for
+  // its defects. If the program has a binary that is not inline, sets `file` to the
   // binary's descriptor, which is valid until the binary is evicted from the cache.
   absl::StatusOr<v1::Program> Fetch(const std::shared_ptr<Task>& task, const std::string& kernel,
                                     const v1::Runtime& runtime, std::optional<int>& file);

@@ -36,7 +36,7 @@ async function explain(job) {
   try {
     const explanation = await ask("explain", { ...parameters, as: job.user ?? "" }).catch(asSelf);
     if (job !== selected) return;
-    job.ended = Number(explanation.job.finished_unix_us) > 0;
+    job.ended = Number(explanation.context?.closed_unix_us ?? explanation.job.finished_unix_us) > 0;
     $("decision").replaceChildren(...panels.decisions(explanation));
   } catch (error) {
     job.ended = true;
@@ -58,6 +58,7 @@ function draw() {
   $("totals").replaceChildren(...panels.totals(pool));
   $("timeline").replaceChildren(...timeline(runs, pool, { ...settings("timeline"), spanSeconds }));
   $("accuracy").replaceChildren(...accuracy(runs, settings("accuracy")));
+  $("contexts").replaceChildren(...panels.contexts(pool, select));
   $("rails").replaceChildren(...panels.rails(pool));
   $("failovers").replaceChildren(...panels.failovers(pool));
 }

@@ -1,4 +1,4 @@
-// The parts of the page that are tables: totals, a job's decisions, rails and failovers.
+// The parts of the page that are tables: totals, decisions, contexts, rails and failovers.
 import { bytes, clock, duration, html, legend, quiet, seconds, table, word } from "./dom.js";
 
 const PARTS = [["wait", "#b8bec7"], ["transfer", "#56b4e9"], ["build", "#e69f00"], ["run", "#009e73"]];
@@ -55,17 +55,21 @@ function candidates(decision) {
   return table(["Device", "Predicted", "Finish", "Basis"], rows);
 }
 
-export function decisions({ job, decisions }) {
+const kernelsOf = (context) => (context.for_jobs ? "short jobs" : context.kernel_names.join(", "));
+
+export function decisions({ job, context, decisions }) {
   const line = (label, text, attributes = {}) =>
     text ? [html("p", attributes, `${label}: ${text}`)] : [];
   return [
-    html("p", {}, html("b", {}, job.kernel_name), `, job ${job.id}: ${word(job.state)}`),
+    context
+      ? html("p", {}, html("b", {}, kernelsOf(context)), `, context ${context.id}: ${word(context.state)}`)
+      : html("p", {}, html("b", {}, job.kernel_name), `, job ${job.id}: ${word(job.state)}`),
     ...decisions.flatMap((decision) => [
       html(
         "h3",
         {},
         decision.chosen
-          ? `Attempt ${decision.attempt.number}: placed on ${decision.chosen}`
+          ? `${context ? "Reservation" : "Attempt"} ${decision.attempt.number}: placed on ${decision.chosen}`
           : `Waiting: ${word(decision.verdict)}`,
       ),
       ...line("Why", decision.reason),
@@ -75,6 +79,24 @@ export function decisions({ job, decisions }) {
     ]),
     legend(PARTS),
   ];
+}
+
+export function contexts(pool, select) {
+  const rows = pool.contexts.map((each) => {
+    const name = html("button", {}, each.id);
+    name.onclick = () => select(each);
+    const counts = [each.launches, each.checkpoints, each.moves, each.recoveries];
+    return [
+      name,
+      word(each.state),
+      each.device,
+      bytes(Number(each.bytes)),
+      ...counts.map((count) => Number(count).toLocaleString()),
+      kernelsOf(each),
+    ];
+  });
+  const header = ["Context", "State", "Device", "Memory", "Launches", "Checkpoints", "Moves", "Recoveries", "Kernels"];
+  return [rows.length ? table(header, rows) : quiet("None.")];
 }
 
 export function rails(pool) {

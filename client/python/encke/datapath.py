@@ -8,6 +8,7 @@ import struct
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import xxhash
 from grpc import StatusCode
@@ -189,15 +190,19 @@ class Peer:
         self._file = file
 
 
-def _dial_local(name: str) -> socket.socket:
+def _host_id() -> str:
+    return xxhash.xxh3_128_hexdigest(Path("/proc/sys/kernel/random/boot_id").read_bytes())
+
+
+def _dial_local(name: str, other_user: int | None) -> socket.socket:
     with socket.socket(socket.AF_UNIX) as sock:
         sock.settimeout(_CONNECT_SECONDS)
         sock.connect("\0" + name)
         _, user, _ = struct.unpack(
             "iII", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         )
-        if user != os.geteuid():
-            raise ConnectionError("memory is shared only between processes of one user")
+        if user not in (os.geteuid(), other_user):
+            raise ConnectionError("the node shares memory only with processes of its own user")
         return sock.dup()
 
 
@@ -232,7 +237,9 @@ def _connect(
             if address:
                 sock = _dial_tcp(address, default_host, endpoint.certificate_hash)
             else:
-                sock = _dial_local(endpoint.local_socket)
+                # On another host, the node's user id may belong to someone else.
+                shares = endpoint.HasField("unix_user") and endpoint.host == _host_id()
+                sock = _dial_local(endpoint.local_socket, endpoint.unix_user if shares else None)
             peer = Peer(sock, endpoint)
             if on_dialled is not None:
                 on_dialled(sock)

@@ -1,11 +1,11 @@
-#include "broker/access/wire_format.h"
+#include "base/wire_format.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
 #include <optional>
 
-namespace encke::broker {
+namespace encke {
 namespace {
 
 // Protobuf's parser has the same limit.
@@ -64,4 +64,4 @@ size_t FirstFieldBytes(absl::string_view encoding) {
   return ConsumeField(rest) ? encoding.size() - rest.size() : encoding.size();
 }
 
-}  // namespace encke::broker
+}  // namespace encke

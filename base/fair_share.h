@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 
-namespace encke::broker {
+namespace encke {
 
 // Unused time is not saved up, and time that nobody else wanted does not count against a user. So a
 // new user goes next, and from then on takes turns.
@@ -37,4 +37,4 @@ class FairShare {
   double clock_seconds_ = 0;
 };
 
-}  // namespace encke::broker
+}  // namespace encke

@@ -8,7 +8,7 @@
 
 #include "absl/strings/string_view.h"
 
-namespace encke::broker {
+namespace encke {
 
 // Counts at every depth. Each element of a repeated field counts, or each byte if it is packed.
 uint64_t CountFields(absl::string_view encoding, const google::protobuf::Descriptor& type);
@@ -16,4 +16,4 @@ uint64_t CountFields(absl::string_view encoding, const google::protobuf::Descrip
 // The size of the first field with its tag. Those bytes are a valid message by themselves.
 size_t FirstFieldBytes(absl::string_view encoding);
 
-}  // namespace encke::broker
+}  // namespace encke

@@ -1,0 +1,85 @@
+#include "client/internal/contexts/kernel_needs.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "base/status.h"
+#include "proto/commands.h"
+#include "proto/runtimes.h"
+
+namespace encke::client {
+namespace {
+
+constexpr int kMaxScalarsInUse = 16;
+
+// The order of atomic operations is what usually makes two runs differ. A wrong guess costs only
+// checkpoints, or else a clear error after a loss.
+bool MayVary(const v1::KernelSource& source) {
+  const auto has_atomics = [](const v1::SourceFile& file) {
+    return absl::StrContains(file.text(), "atomic") || absl::StrContains(file.text(), "atom_");
+  };
+  return source.files().empty() || std::ranges::any_of(source.files(), has_atomics);
+}
+
+bool CanShareContext(const v1::KernelSource& a, const v1::KernelSource& b) {
+  const v1::Array& first = a.binary().content();
+  const v1::Array& second = b.binary().content();
+  return a.api() == b.api() && first.checksum() == second.checksum() &&
+         first.data() == second.data();
+}
+
+}  // namespace
+
+void KernelNeeds::Index(const Use& use) {
+  Known& known = known_[use.use.hash()];
+  const schema::Indexes indexes = schema::IndexesOf(use.use.launch());
+  known = {use.may_vary, std::max(known.items, indexes.items),
+           std::max(known.groups, indexes.groups)};
+}
+
+absl::StatusOr<bool> KernelNeeds::Note(const Kernel& kernel, const v1::Call& call) {
+  const std::string& hash = kernel.prepared().hash();
+  const schema::Indexes indexes = schema::IndexesOf(call.launch());
+  if (const auto known = known_.find(hash); known != known_.end() &&
+                                            indexes.items <= known->second.items &&
+                                            indexes.groups <= known->second.groups) {
+    return known->second.may_vary;
+  }
+  if (std::cmp_equal(uses_.size(), schema::kMaxKernelsInContext)) {
+    return Invalid("a context has at most ", schema::kMaxKernelsInContext,
+                   " kernels; open another for this one");
+  }
+  if (!uses_.empty() && !CanShareContext(uses_[0].kernel.source(), kernel.source())) {
+    return Invalid("a context's kernels are all OpenCL source, all CUDA source or all of one ",
+                   "binary; open another for this one");
+  }
+  v1::ContextNeeds::KernelUse use;
+  use.set_hash(hash);
+  *use.mutable_launch() = call.launch();
+  *use.mutable_workload() = call.workload();
+  auto& scalars = *use.mutable_workload()->mutable_scalars();
+  scalars.Truncate(std::min(scalars.size(), kMaxScalarsInUse));
+  for (const v1::Binding& binding : call.bindings()) {
+    use.set_local_bytes(use.local_bytes() + binding.local_bytes());
+  }
+  uses_.push_back({kernel, std::move(use), MayVary(kernel.source())});
+  Index(uses_.back());
+  return uses_.back().may_vary;
+}
+
+void KernelNeeds::Truncate(uint32_t revision) {
+  uses_.erase(uses_.begin() + revision, uses_.end());
+  known_.clear();
+  for (const Use& use : uses_) Index(use);
+}
+
+std::vector<Kernel> KernelNeeds::AddTo(uint32_t revision, v1::ContextNeeds& needs) const {
+  std::vector<Kernel> kernels;
+  for (const Use& use : std::span(uses_).first(revision)) {
+    *needs.add_kernels() = use.use;
+    kernels.push_back(use.kernel);
+  }
+  return kernels;
+}
+
+}  // namespace encke::client

@@ -1,0 +1,45 @@
+// The kernels that a context has launched, as the broker must know them to choose its device.
+#pragma once
+
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "client/kernel.h"
+
+namespace encke::client {
+
+// A list that only grows, so that a revision is a number of its items. A kernel is added when it is
+// first launched, and again for a launch so large that some runtimes would index it wrongly. Any
+// other limit is left to the device, which refuses the launch.
+class KernelNeeds {
+ public:
+  // Returns whether two runs of the kernel may differ. Fails if the context cannot have the kernel.
+  absl::StatusOr<bool> Note(const Kernel& kernel, const v1::Call& call);
+  uint32_t revision() const { return uses_.size(); }
+  void Truncate(uint32_t revision);
+
+  // Adds the uses of that revision, and returns their kernels.
+  std::vector<Kernel> AddTo(uint32_t revision, v1::ContextNeeds& needs) const;
+
+ private:
+  struct Use {
+    Kernel kernel;
+    v1::ContextNeeds::KernelUse use;
+    bool may_vary;
+  };
+  struct Known {
+    bool may_vary = false;
+    // The most work-items or the highest id, and the most groups, of the kernel's uses.
+    uint64_t items = 0;
+    uint64_t groups = 0;
+  };
+
+  void Index(const Use& use);
+
+  std::vector<Use> uses_;
+  // By hash.
+  absl::flat_hash_map<std::string, Known> known_;
+};
+
+}  // namespace encke::client

@@ -1,0 +1,73 @@
+#include "executor/opencl/launcher.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "executor/opencl/memory_arguments.h"
+
+namespace encke::opencl {
+
+absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Create(
+    Queue& queue, const executor::Schedule& schedule,
+    std::span<const executor::KernelBuffer> buffers, bool timed) {
+  auto launcher = std::make_unique<Launcher>(queue, timed);
+  for (const executor::Schedule::Step& given : schedule.steps()) {
+    Step step{static_cast<Kernel&>(*given.kernel), *given.call};
+    ENCKE_ASSIGN(step.geometry, step.kernel.Check(given, buffers));
+    ENCKE_ASSIGN(step.extras, Extras::For(queue.device(), step.kernel.extras(), step.call));
+    for (int position = 0; position < step.call.bindings_size(); ++position) {
+      const v1::Binding& binding = step.call.bindings(position);
+      if (binding.has_sampler()) {
+        ENCKE_ASSIGN(step.samplers[position], MakeSampler(queue.device(), binding.sampler()));
+      } else if (const auto slot = given.slots[position]; slot && binding.has_image()) {
+        ENCKE_TRY(Image::CheckLayout(binding.image(), buffers[*slot].view.size_bytes));
+      }
+    }
+    launcher->steps_.push_back(std::move(step));
+  }
+  return launcher;
+}
+
+absl::Status Launcher::Launch(size_t step, const executor::Slots& slots,
+                              std::span<const executor::KernelBuffer> buffers,
+                              executor::Reporter& reporter) {
+  const auto& [kernel, call, geometry, extras, samplers] = steps_[step];
+  MemoryArguments arguments(queue_, slots, buffers);
+  for (int position = 0; position < call.bindings_size(); ++position) {
+    const v1::Binding& binding = call.bindings(position);
+    const Parameter& parameter = kernel.parameter(position);
+    cl_mem memory = nullptr;
+    cl_sampler sampler = nullptr;
+    size_t size = sizeof(cl_mem);
+    const void* value = &memory;
+    if (binding.has_bytes()) {
+      size = binding.bytes().size();
+      value = binding.bytes().data();
+    } else if (binding.has_local_bytes()) {
+      size = binding.local_bytes();
+      value = nullptr;
+    } else if (binding.has_sampler()) {
+      sampler = samplers.at(position).get();
+      value = &sampler;
+    } else if (const std::optional<uint32_t> slot = slots[position]) {
+      ENCKE_ASSIGN(memory, binding.has_image()
+                               ? arguments.ImageFor(*slot, binding.image(), parameter.access)
+                               : arguments.BufferFor(*slot));
+    }
+    const cl_int code = clSetKernelArg(kernel.handle(), position, size, value);
+    if (code == CL_SUCCESS) continue;
+    return Check(code, absl::StrCat("passing ", size, " bytes as ",
+                                    DescribeArgument(position, parameter, binding)));
+  }
+  ENCKE_TRY(extras.Pass(kernel.handle(), call));
+  ENCKE_TRY(
+      queue_.Enqueue({kernel.handle(), geometry, kernel.CompilesFor(geometry), timed_}, reporter));
+  return arguments.AfterLaunch();
+}
+
+absl::Status Launcher::CheckForFault() const {
+  for (const Step& step : steps_) ENCKE_TRY(step.extras.CheckForFault(queue_.device()));
+  return absl::OkStatus();
+}
+
+}  // namespace encke::opencl

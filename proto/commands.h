@@ -1,0 +1,41 @@
+// The rules for a context's commands, on which clients, workers and executors must agree.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "base/units.h"
+#include "encke/v1/commands.pb.h"
+
+namespace encke::schema {
+
+// The limits of one CommandBatch, and of the inline bytes that its commands may read.
+inline constexpr int kMaxCommandsInBatch = 256;
+inline constexpr size_t kMaxFilesInBatch = 64;
+inline constexpr uint64_t kMaxBatchBytes = 8 * kMiB;
+inline constexpr uint64_t kMaxCompletionDataBytes = 32 * kMiB;
+
+// A context holds its device for about this long at a time, or else for one launch.
+inline constexpr double kSliceSeconds = 5e-3;
+
+// The limits of one context.
+inline constexpr int kMaxKernelsInContext = 1024;
+inline constexpr size_t kMaxArraysInContext = 16384;
+
+inline bool Overlap(const v1::MemoryRange& a, const v1::MemoryRange& b) {
+  return a.memory() == b.memory() && a.offset() < b.offset() + b.size_bytes() &&
+         b.offset() < a.offset() + a.size_bytes();
+}
+
+inline bool PatternFits(uint64_t pattern_bytes, const v1::MemoryRange& range) {
+  return std::has_single_bit(pattern_bytes) && pattern_bytes <= 128 &&
+         range.offset() % pattern_bytes == 0 && range.size_bytes() % pattern_bytes == 0;
+}
+
+// Whether a buffer's final bytes come back in the executor's answer.
+inline bool IsReturnedInline(const v1::Binding& binding) {
+  return binding.returned() && binding.has_buffer() && !binding.buffer().has_buffer() &&
+         !binding.buffer().has_pooled();
+}
+
+}  // namespace encke::schema
