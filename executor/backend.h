@@ -92,6 +92,8 @@ class Queue {
   virtual absl::StatusOr<Launcher*> Prepare(const Schedule& schedule,
                                             std::span<const KernelBuffer> buffers, bool timed) = 0;
 
+  // Waits until at most this many timed launches are unfinished. Wait reports their errors.
+  virtual void WaitForAllBut(size_t launches) = 0;
   virtual absl::Status Wait() = 0;
   // Waits, and returns the times of all the commands since the last call. Call it after errors too.
   virtual absl::StatusOr<RunTimes> Finish() = 0;

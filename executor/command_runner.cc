@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 
 #include "base/status.h"
@@ -15,7 +16,11 @@ absl::Status CommandRunner::Run(internal::Done& done) {
   absl::Status refused;
   int queued = 0;
   int data_count = 0;
+  if (execute_.launches_ahead() > 0) {
+    ENCKE_ASSIGN(wanted_, parts_.staging.MapNextFile(files_, 1, /*writable=*/false));
+  }
   for (const v1::Command& command : execute_.commands().commands()) {
+    if (command.has_launch() && ShouldYield()) break;
     refused = Enqueue(command);
     if (!refused.ok()) break;
     ++queued;
@@ -38,6 +43,14 @@ absl::Status CommandRunner::Run(internal::Done& done) {
   done.set_run_seconds(times->run_seconds);
   *done.mutable_completion() = std::move(completion_);
   return refused;
+}
+
+bool CommandRunner::ShouldYield() {
+  const uint32_t ahead = execute_.launches_ahead();
+  const uint32_t earlier = launches_++;
+  if (ahead == 0 || earlier == 0 || earlier % ahead != 0) return false;
+  queue_.WaitForAllBut(ahead);
+  return std::atomic_ref(wanted_[0]).load() != 0;
 }
 
 absl::Status CommandRunner::Enqueue(const v1::Command& command) {

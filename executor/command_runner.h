@@ -28,6 +28,8 @@ class CommandRunner {
   absl::Status Run(internal::Done& done);
 
  private:
+  // Call before each launch. It may wait for earlier ones.
+  bool ShouldYield();
   absl::Status Enqueue(const v1::Command& command);
   absl::Status Write(const v1::Command::Move& write);
   absl::Status Read(const v1::Command::Move& read);
@@ -43,6 +45,9 @@ class CommandRunner {
   const internal::Execute& execute_;
   std::span<Kernel* const> kernels_;
   std::span<const Fd> files_;
+  // The flag of Execute::launches_ahead.
+  std::span<char> wanted_;
+  uint32_t launches_ = 0;
   v1::Completion completion_;
   uint64_t data_bytes_ = 0;
   // The launches' returned buffers, and their places in the completion.

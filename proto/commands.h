@@ -15,8 +15,10 @@ inline constexpr size_t kMaxFilesInBatch = 64;
 inline constexpr uint64_t kMaxBatchBytes = 8 * kMiB;
 inline constexpr uint64_t kMaxCompletionDataBytes = 32 * kMiB;
 
-// A context holds its device for about this long at a time, or else for one launch.
-inline constexpr double kSliceSeconds = 5e-3;
+// A context that has its device to itself gets an answer for about this much work at a time.
+inline constexpr double kSliceSeconds = 20e-3;
+// One that shares it holds it for about this long, or else for one launch.
+inline constexpr double kTurnSeconds = 1e-3;
 
 // The limits of one context.
 inline constexpr int kMaxKernelsInContext = 1024;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <future>
 #include <numeric>
 
 #include "absl/strings/str_format.h"
@@ -175,6 +176,27 @@ absl::Status MeasureTinyLaunches(const LocalPool& local, client::Client& pool,
   return absl::OkStatus();
 }
 
+// The jobs are so far apart that the context believes that it has the device to itself.
+absl::Status MeasureWait(client::Client& pool, const client::Kernel& kernel,
+                         const std::string& device, ResidentChurn& busy, int32_t rounds, int jobs) {
+  client::Request request(kernel);
+  request.Grid({1}).Block({kChurnGroup}).Zeros("in", {kChurnGroup}).Like("out", "in");
+  request.Arg("rounds", 1).Require("device=" + device).NoPort();
+  std::vector<double> waits;
+  for (int job = 0; job < jobs; ++job) {
+    auto launches = std::async(
+        std::launch::async, [&] { return busy.Time(rounds, 1300, kChurnElements / kChurnGroup); });
+    absl::SleepFor(absl::Milliseconds(1100));
+    ENCKE_ASSIGN(const client::Result result, pool.Run(request, After(kBusyTimeout)));
+    ENCKE_TRY(result.Find("out").status());
+    waits.push_back(result.job.times().wait());
+    ENCKE_TRY(launches.get().status());
+  }
+  std::ranges::sort(waits);
+  absl::PrintF("  a job waits %.1f ms behind the busy context\n", 1e3 * waits[waits.size() / 2]);
+  return absl::OkStatus();
+}
+
 absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v1::Device& device,
                      bool cuda, Effort effort) {
   ENCKE_ASSIGN(const DirectLauncher direct, cuda ? DirectCuda(device.name(), kCudaChurn)
@@ -210,7 +232,7 @@ absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v
                  100 * std::reduce(seconds[0].begin(), seconds[0].end()) / total);
   }
   absl::PrintF("  the context took %d checkpoints\n", resident.checkpoints());
-  return absl::OkStatus();
+  return MeasureWait(pool, kernel, device.id(), resident, rounds, (effort.repetitions + 2) / 3);
 }
 
 absl::Status MeasureAll(Effort effort) {

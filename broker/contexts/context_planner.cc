@@ -14,6 +14,8 @@ constexpr double kLeastLaunches = 100;
 // A move must promise both of these, since a prediction for another device is uncertain.
 constexpr double kMostTimeAfterMove = 2.0 / 3;
 constexpr double kLeastSavedSeconds = 1;
+// A lost worker is avoided for this long, by when its lease has ended or it is back.
+constexpr absl::Duration kAvoidLostFor = absl::Seconds(15);
 
 // A context is expected to go on as it has lately, for as long again as it has run.
 v1::Workload ExpectedWorkload(const v1::Context& context, std::string& kernel) {
@@ -56,14 +58,19 @@ v1::Request AsRequest(const v1::Context& context) {
   return request;
 }
 
-std::vector<FailedAttempt> DevicesToAvoid(const v1::Context& context) {
-  const std::string& present = context.reservation().device();
+std::vector<FailedAttempt> DevicesToAvoid(const v1::Context& context, absl::Time now) {
+  const auto failed_lately = [&](const v1::Decision& decision) {
+    const absl::Time ended =
+        absl::FromUnixMicros(decision.decided_unix_us()) + absl::Seconds(decision.actual_seconds());
+    return decision.has_failure() && now < ended + kAvoidLostFor;
+  };
+  const bool avoids_lost = std::ranges::any_of(context.decisions(), failed_lately);
   std::vector<FailedAttempt> failed;
   for (const v1::ReserveRequest::FailedDevice& earlier : context.request().failed()) {
-    // A lost worker is avoided only at first, while the pool may not yet know that it has gone.
-    const bool passing =
+    const bool lost =
         earlier.kind() == v1::Failure::WORKER_LOST || earlier.kind() == v1::Failure::DEVICE;
-    if (IsReserved(context) && (passing || earlier.device() == present)) continue;
+    const bool present = IsReserved(context) && earlier.device() == context.reservation().device();
+    if (present || (lost && !avoids_lost)) continue;
     failed.push_back(
         {.device = earlier.device(), .kind = earlier.kind(), .ported = earlier.ported()});
   }
@@ -71,8 +78,8 @@ std::vector<FailedAttempt> DevicesToAvoid(const v1::Context& context) {
 }
 
 SchedulingClass ClassOf(const Matchmaker& matchmaker, const v1::Context& context,
-                        const v1::Request& request) {
-  SchedulingClass job_class = matchmaker.ClassOf(request, DevicesToAvoid(context));
+                        const v1::Request& request, absl::Time now) {
+  SchedulingClass job_class = matchmaker.ClassOf(request, DevicesToAvoid(context, now));
   const v1::ContextNeeds& needs = context.request().needs();
   if (needs.kernels().empty()) {
     // Until it has a kernel, a context can use either API.
@@ -94,7 +101,7 @@ ContextPlanner::ContextPlanner(const Matchmaker& matchmaker, const BufferCatalog
                                const v1::Context& context, absl::Time now)
     : context_(context), pool_(matchmaker.pool()), planner_(pool_, catalog, now) {
   const v1::Request request = AsRequest(context);
-  job_class_ = ClassOf(matchmaker, context, request);
+  job_class_ = ClassOf(matchmaker, context, request, now);
   eligibility_ = Eligibility::Of(job_class_, pool_);
   work_ = Work::Of(request);
   work_.context = KeyOf(context);

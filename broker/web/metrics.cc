@@ -92,8 +92,7 @@ std::string MetricsText(const v1::PoolOverview& pool) {
   out.Gauge("contexts", "Open contexts.", pool.open_contexts());
   out.Counter("context_launches_total", "Launches in contexts.", pool.context_launches());
   out.Counter("context_checkpoints_total", "Checkpoints of contexts.", pool.context_checkpoints());
-  out.Counter("context_moves_total", "Contexts that moved to another device.",
-              pool.context_moves());
+  out.Counter("context_moves_total", "Moves of contexts to another device.", pool.context_moves());
   out.Counter("context_recoveries_total", "Contexts that lost their device and were restored.",
               pool.context_recoveries());
   out.Gauge("workers", "Workers in the pool.", pool.workers_size());

@@ -136,6 +136,11 @@ absl::Status Queue::CollectTimes() {
   return absl::OkStatus();
 }
 
+void Queue::WaitForAllBut(size_t launches) {
+  if (timed_.size() <= launches) return;
+  driver_.event_synchronize(marks_[timed_[timed_.size() - launches - 1] + 1].get());
+}
+
 absl::Status Queue::Wait() {
   absl::Status queued = marks_used_ > 0 ? Mark() : absl::OkStatus();
   // Downloads go on while the later kernels run.

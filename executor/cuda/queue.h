@@ -25,6 +25,7 @@ class Queue final : public executor::Queue {
   absl::StatusOr<executor::Launcher*> Prepare(const executor::Schedule& schedule,
                                               std::span<const executor::KernelBuffer> buffers,
                                               bool timed) override;
+  void WaitForAllBut(size_t launches) override;
   absl::Status Wait() override;
   absl::StatusOr<executor::RunTimes> Finish() override;
 

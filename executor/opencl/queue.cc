@@ -178,6 +178,13 @@ absl::Status Queue::EnqueueWatched(const Launch& launch, Reporter& reporter) {
   return launched;
 }
 
+void Queue::WaitForAllBut(size_t launches) {
+  if (launches_.size() <= launches) return;
+  clFlush(queue_);
+  cl_event last = launches_[launches_.size() - launches - 1].event.get();
+  clWaitForEvents(1, &last);
+}
+
 absl::Status Queue::Wait() {
   const cl_int finished = clFinish(queue_);
   ++waits_;

@@ -295,7 +295,7 @@ def test_a_worker_of_another_unix_user_shares_memory(privileged, empty):
     worker.until("its device", lambda: empty.devices("other"))
 
     (decision,) = empty.decisions(empty.run_count(size=LARGE)["id"])
-    assert [rail["kind"] for rail in decision["arrivals"][0]["rails"]] == ["shm"]
+    assert [rail["transport"] for rail in decision["arrivals"][0]["rails"]] == ["shm"]
     loop = Loop(empty, "shared")
     mapped = (Path(f"/proc/{pid}/maps").read_text() for pid in executors(worker))
     assert any("memfd:encke-context" in maps for maps in mapped)

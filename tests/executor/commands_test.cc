@@ -1,6 +1,7 @@
 // A context's commands on devices with memory of their own, through both executors.
 #include "base/files.h"
 #include "base/ids.h"
+#include "base/mapping.h"
 #include "tests/executor/harness.h"
 
 namespace encke::testing {
@@ -113,6 +114,21 @@ TEST_P(CommandsTest, ArraysSurviveBeingSpilled) {
   EXPECT_EQ(ReadsOf(Send(reads)), std::vector<Ints>(12, {0, 1, 4}));
   EXPECT_EQ(Send({}, /*spill=*/true).done.resident_bytes(), 0);
   EXPECT_EQ(ReadsOf(Send(reads)), std::vector<Ints>(12, {0, 1, 4}));
+}
+
+TEST_P(CommandsTest, ItStopsAtALaunchOnceOthersWantTheDevice) {
+  ReadsOf(Send({"allocate " + Range(1, 0, 4)}));
+  internal::Execute execute;
+  execute.set_launches_ahead(2);
+  for (int i = 0; i < 7; ++i)
+    ParseTextProto(Probe(1, 0), *execute.mutable_commands()->add_commands());
+  const Fd flag = Must(CreateMemoryFile("flag", 1));
+  EXPECT_EQ(executor_->Run({program_}, execute, {flag.get()}).done.completion().commands(), 7);
+  Must(Mapping::Create(flag.get(), 1)).bytes()[0] = 1;
+  const internal::Done done = executor_->Run({program_}, execute, {flag.get()}).done;
+  EXPECT_FALSE(done.has_failure());
+  EXPECT_EQ(done.completion().commands(), 2);
+  EXPECT_EQ(done.completion().launch_ends_size(), 2);
 }
 
 TEST_P(CommandsTest, AWrongCommandIsRefusedOnceThoseBeforeItHaveEnded) {

@@ -82,6 +82,7 @@ class HeapDevice final : public executor::Backend, executor::Queue, executor::La
     times_.launches.push_back({0, 1000});
     return absl::OkStatus();
   }
+  void WaitForAllBut(size_t) override {}
   absl::Status Wait() override { return absl::OkStatus(); }
   absl::StatusOr<executor::RunTimes> Finish() override { return std::exchange(times_, {}); }
 

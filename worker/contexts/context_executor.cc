@@ -1,8 +1,12 @@
 #include "worker/contexts/context_executor.h"
 
+#include <atomic>
+#include <numeric>
+
 #include "proto/failure.h"
 #include "proto/names.h"
 #include "proto/runtimes.h"
+#include "worker/contexts/slicer.h"
 
 namespace encke::worker {
 
@@ -23,7 +27,12 @@ std::optional<v1::Failure> ContextExecutor::Start() {
   }
   {
     const std::lock_guard lock(mutex_);
-    const auto started = executors_.Acquire({reservation_.api(), reservation_.user()});
+    const auto started = [this]() -> absl::StatusOr<ExecutorProcess*> {
+      ENCKE_ASSIGN(wanted_file_, CreateMemoryFile("encke-turn", 1));
+      ENCKE_ASSIGN(Mapping flag, Mapping::Create(wanted_file_.get(), 1));
+      wanted_.emplace(std::move(flag));
+      return executors_.Acquire({reservation_.api(), reservation_.user()});
+    }();
     if (!started.ok()) {
       return schema::MakeFailure(v1::Failure::DEVICE, std::string(started.status().message()));
     }
@@ -87,9 +96,34 @@ v1::Completion ContextExecutor::Run(internal::Execute& slice, std::span<const in
     completion.set_suspects(count);
     return completion;
   }
+  completion = RunTurn(slice, {files.begin(), files.end()}, needed_bytes);
+  while (!completion.has_failure() && std::cmp_less(completion.commands(), count)) {
+    internal::Execute rest = slice;
+    auto& commands = *rest.mutable_commands()->mutable_commands();
+    const int ended = static_cast<int>(completion.commands());
+    const size_t used_files = std::transform_reduce(commands.begin(), commands.begin() + ended,
+                                                    size_t{0}, std::plus(), FilesOf);
+    commands.DeleteSubrange(0, ended);
+    v1::Completion more = RunTurn(
+        rest, {files.begin() + static_cast<ptrdiff_t>(used_files), files.end()}, needed_bytes);
+    more.set_commands(ended + more.commands());
+    more.set_printed(completion.printed() + more.printed());
+    completion.MergeFrom(more);
+  }
+  return completion;
+}
+
+v1::Completion ContextExecutor::RunTurn(internal::Execute& slice, std::vector<int> files,
+                                        uint64_t needed_bytes) {
+  const int count = slice.commands().commands_size();
+  v1::Completion completion;
+  const bool may_yield = slice.launches_ahead() > 0;
+  if (may_yield) files.insert(files.begin(), wanted_file_.get());
+  const std::atomic_ref wanted(wanted_->bytes()[0]);
+  wanted = 0;
   const absl::Time asked = Now();
-  DeviceTurns::Turn turn =
-      queue_.shared().turns.Acquire(reservation_.user(), task_->recall().get_token());
+  const DeviceTurns::Turn turn = queue_.shared().turns.Acquire(
+      reservation_.user(), task_->recall().get_token(), [wanted] { wanted = 1; });
   if (!turn) {
     *completion.mutable_failure() =
         schema::MakeFailure(v1::Failure::RECALLED, "the reservation has ended");
@@ -103,7 +137,9 @@ v1::Completion ContextExecutor::Run(internal::Execute& slice, std::span<const in
   completion = std::move(*execution.done.mutable_completion());
   completion.clear_failure();
   completion.set_printed(std::move(execution.printed));
-  if (!execution.done.has_failure() && std::cmp_not_equal(completion.commands(), count)) {
+  const bool fits = std::cmp_less_equal(completion.commands(), count) &&
+                    std::cmp_greater_equal(completion.commands(), may_yield ? 1 : count);
+  if (!execution.done.has_failure() && !fits) {
     *execution.done.mutable_failure() =
         schema::MakeFailure(v1::Failure::CRASH, "its executor broke the protocol");
   }

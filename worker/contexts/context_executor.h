@@ -4,6 +4,7 @@
 #include <mutex>
 #include <span>
 
+#include "base/mapping.h"
 #include "worker/contexts/usage_meter.h"
 #include "worker/run/device_queue.h"
 
@@ -17,12 +18,14 @@ class ContextExecutor {
 
   // Starts the executor, and has it open the device.
   std::optional<v1::Failure> Start();
-  // Builds the slice's kernels if need be, and runs it in one turn on the device. `needed_bytes`
+  // Builds the slice's kernels if need be, and runs it in turns on the device. `needed_bytes`
   // counts the context's arrays and the launches' own. After a failure, the executor has gone.
   v1::Completion Run(internal::Execute& slice, std::span<const int> files, uint64_t needed_bytes);
 
  private:
   std::optional<v1::Failure> Build(const std::string& kernel);
+  // May end before the slice's last command, if others want the device.
+  v1::Completion RunTurn(internal::Execute& slice, std::vector<int> files, uint64_t needed_bytes);
   Execution Execute(internal::Execute& message, std::span<const int> files);
   // Tells a faulty device from a faulty kernel, and stops the executor.
   v1::Failure Diagnose(Execution& execution);
@@ -35,6 +38,9 @@ class ContextExecutor {
   const v1::ReservationAssignment& reservation_;
   UsageMeter& meter_;
   ProgramFetcher programs_{services_.context};
+  // The flag of Execute::launches_ahead.
+  Fd wanted_file_;
+  std::optional<Mapping> wanted_;
 
   // Another thread may make the executor spill. The mutex guards the two members below.
   std::mutex mutex_;

@@ -18,7 +18,6 @@ constexpr absl::Duration kConnectTimeout = absl::Minutes(1);
 constexpr absl::Duration kSendTimeout = absl::Hours(1);
 // How long a read waits for the worker's memory, and a failed context for its client to leave.
 constexpr absl::Duration kFetchTimeout = absl::Seconds(30);
-constexpr double kContendedSliceSeconds = 1e-3;
 constexpr transport::FrameSocket::Bounds kBatchBounds = {.frame_bytes = schema::kMaxBatchBytes,
                                                          .frame_fields = 500'000,
                                                          .files = 2 * schema::kMaxFilesInBatch};
@@ -110,7 +109,7 @@ std::optional<v1::Failure> ContextSession::Serve(TransferStore::Area& area) {
     if (batch.commands_size() > schema::kMaxCommandsInBatch) return std::nullopt;
     for (int next = 0; next < batch.commands_size();) {
       const bool contended = queue_.shared().turns.contended();
-      slicer_.Cut(batch, next, contended ? kContendedSliceSeconds : schema::kSliceSeconds, slice_);
+      slicer_.Cut(batch, next, contended ? schema::kTurnSeconds : schema::kSliceSeconds, slice_);
       const v1::Completion completion = RunSlice(executor, area);
       const bool sent = Send(completion);
       if (completion.has_failure()) return completion.failure();

@@ -47,6 +47,9 @@ void Slicer::Cut(v1::CommandBatch& batch, int& next, double seconds,
   commands.Clear();
   slice.clear_kernels();
   bool has_untimed = false;
+  double launch_seconds = 0;
+  double launches = 0;
+  slice.clear_launches_ahead();
   for (; next < batch.commands_size(); ++next) {
     v1::Command& command = *batch.mutable_commands(next);
     double cost = kCommandSeconds;
@@ -61,6 +64,11 @@ void Slicer::Cut(v1::CommandBatch& batch, int& next, double seconds,
         return;
       }
       has_untimed = !timed;
+      launch_seconds += cost;
+      if (++launches > 1 && launch_seconds > 2 * schema::kTurnSeconds) {
+        const double in_turn = launches * schema::kTurnSeconds / launch_seconds;
+        slice.set_launches_ahead(static_cast<uint32_t>(std::max(1.0, in_turn)));
+      }
       if (is_new) slice.add_kernels(launch.kernel());
     } else {
       cost += CopySeconds(command);

@@ -18,6 +18,7 @@ class Slicer {
   // Replaces the commands and kernels of `slice` with those from position `next` on, and advances
   // `next`. A slice has at least one command, and is predicted to take at most `seconds` unless it
   // has just one launch. A launch that has not been timed is the only one in its slice.
+  // A slice that is longer than a turn can be interrupted.
   void Cut(v1::CommandBatch& batch, int& next, double seconds, internal::Execute& slice) const;
 
   // Keeps count of the context's arrays. An error means that the command must not run.

@@ -22,12 +22,15 @@ absl::Time DeviceTurns::TimeOf(const std::string* waiter) const {
   if (held_ || *std::ranges::min_element(waiting_, {}, virtual_time) != waiter) {
     return absl::InfiniteFuture();
   }
-  return virtual_time(&user_) < virtual_time(waiter) ? since_ + kLinger : absl::InfinitePast();
+  const bool is_owed = !user_.empty() && virtual_time(&user_) < virtual_time(waiter);
+  return is_owed ? since_ + kLinger : absl::InfinitePast();
 }
 
-DeviceTurns::Turn DeviceTurns::Acquire(const std::string& user, const std::stop_token& stop) {
+DeviceTurns::Turn DeviceTurns::Acquire(const std::string& user, const std::stop_token& stop,
+                                       std::function<void()> on_wanted) {
   std::unique_lock lock(mutex_);
   const auto entry = waiting_.insert(waiting_.end(), &user);
+  if (on_wanted_) on_wanted_();
   absl::Time now = Now();
   for (absl::Time at = TimeOf(&user); now < at && !stop.stop_requested(); at = TimeOf(&user)) {
     changed_.wait_for(lock, stop, absl::ToChronoNanoseconds(std::min(at - now, absl::Hours(1))),
@@ -45,6 +48,8 @@ DeviceTurns::Turn DeviceTurns::Acquire(const std::string& user, const std::stop_
   }
   shares_.Charge(user, 0);
   held_ = true;
+  on_wanted_ = std::move(on_wanted);
+  if (on_wanted_ && !waiting_.empty()) on_wanted_();
   user_ = user;
   since_ = now;
   return Turn(this);
@@ -55,6 +60,7 @@ void DeviceTurns::End() {
   const absl::Time began = std::exchange(since_, Now());
   shares_.Correct(user_, absl::ToDoubleSeconds(since_ - began));
   held_ = false;
+  on_wanted_ = nullptr;
   if (!waiting_.empty()) changed_.notify_all();
 }
 

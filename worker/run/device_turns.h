@@ -3,6 +3,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -22,8 +23,11 @@ class DeviceTurns {
   // Holds the device until it is destroyed.
   using Turn = std::unique_ptr<DeviceTurns, Release>;
 
-  // Null if `stop` is requested first. The wait is bounded by the other turns' timeouts.
-  Turn Acquire(const std::string& user, const std::stop_token& stop);
+  // Null if `stop` is requested first. The wait is bounded by the other turns' timeouts. The
+  // worker's own work has an empty user, for whom nobody waits once it has ended.
+  // `on_wanted` is called, on any thread and under a lock, when someone waits for this turn to end.
+  Turn Acquire(const std::string& user, const std::stop_token& stop,
+               std::function<void()> on_wanted = nullptr);
   // Whether anyone has had to wait lately, so that turns should be short.
   bool contended() const;
 
@@ -38,6 +42,7 @@ class DeviceTurns {
   // Their users, in the order of arrival.
   std::list<const std::string*> waiting_;
   bool held_ = false;
+  std::function<void()> on_wanted_;
   // The user who has the device or had it last, and since when it has been held or free.
   std::string user_;
   absl::Time since_ = absl::InfinitePast();

@@ -203,11 +203,6 @@ void ContextDriver::AdvanceConnected() {
   v1::ReserveRequest& request = reservations_.request();
   request.set_moves(request.moves() + 1);
   request.clear_ended();
-  auto& failed = *request.mutable_failed();
-  const auto has_passed = [](const v1::ReserveRequest::FailedDevice& earlier) {
-    return earlier.kind() == Failure::WORKER_LOST || earlier.kind() == Failure::DEVICE;
-  };
-  failed.erase(std::remove_if(failed.begin(), failed.end(), has_passed), failed.end());
   // A context that must leave for a new kernel's sake waits only as long as a new context would.
   has_left_device_ = reservation.revision() == request.revision();
   Leave();
@@ -230,9 +225,11 @@ void ContextDriver::Avoid(Failure::Kind kind) {
   const v1::Reservation& reservation = reservations_.reservation();
   if (reservation.device().empty() || kind == Failure::RECALLED) return;
   auto& failed = *reservations_.request().mutable_failed();
-  const auto known =
-      std::ranges::find(failed, reservation.device(), &v1::ReserveRequest::FailedDevice::device);
-  if (known != failed.end() && !IsRefusal(kind)) return;
+  const auto is_known = [&](const v1::ReserveRequest::FailedDevice& earlier) {
+    return earlier.device() == reservation.device() && earlier.kind() == kind &&
+           earlier.ported() == reservation.ported();
+  };
+  if (std::ranges::any_of(failed, is_known)) return;
   if (failed.size() == kMaxAvoidedDevices) failed.DeleteSubrange(0, 1);
   v1::ReserveRequest::FailedDevice& device = *failed.Add();
   device.set_device(reservation.device());
@@ -249,7 +246,7 @@ void ContextDriver::Lose(Failure cause, uint32_t suspects) {
   state_until_ = std::exchange(must_pause_, true) ? After(backoff_.Next()) : absl::InfinitePast();
   v1::ReserveRequest& request = reservations_.request();
   // A failure to connect says less than the loss that came before it.
-  if (was_connected || !has_left_device_) {
+  if (was_connected || !has_left_device_ || !request.has_ended()) {
     *request.mutable_ended() = schema::MakeFailure(kind, cause.message());
   }
   const bool may_be_command = kind == Failure::CRASH || kind == Failure::TIMEOUT || IsRefusal(kind);
@@ -310,7 +307,8 @@ absl::Status ContextDriver::Resume() {
 
 void ContextDriver::Close() {
   const std::optional<Failure> reported = reported_failure_;
-  const bool orderly = link_ && link_->unfinished() == 0;
+  // The worker's last usage is worth a short wait, but not one for a launch that nobody wants.
+  const bool orderly = link_ && parts_.log.queued_launches() == 0;
   if (resumable_) FailForGood(absl::CancelledError("the context was closed"), Failure::CANCELLED);
   reported_failure_ = reported;
   if (!orderly) return;

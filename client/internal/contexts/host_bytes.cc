@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "absl/functional/function_ref.h"
 #include "base/status.h"
+#include "base/thread_pool.h"
 #include "client/internal/memory.h"
 
 namespace encke::client {
@@ -15,7 +17,32 @@ constexpr size_t kMaxFilesInUse = 64;
 constexpr size_t kMaxIdleFiles = 16;
 constexpr uint64_t kMaxIdleBytes = 512 * kMiB;
 
+// Calls `use` with the offset and size of each part. A thread is worth starting for a part of 4
+// MiB.
+void InParallel(size_t size_bytes, absl::FunctionRef<void(size_t, size_t)> use) {
+  static const size_t most = std::clamp(std::thread::hardware_concurrency(), 1U, 4U);
+  const size_t parts = std::clamp<size_t>(size_bytes / (4 * kMiB), 1, most);
+  const size_t each = size_bytes / parts;
+  std::vector<std::jthread> helpers;
+  for (size_t part = 0; part + 1 < parts; ++part) {
+    helpers.push_back(StartThreadWithoutSignals([=] { use(part * each, each); }));
+  }
+  use((parts - 1) * each, size_bytes - (parts - 1) * each);
+}
+
 }  // namespace
+
+void CopyBytes(std::span<const char> from, std::span<char> to) {
+  InParallel(from.size(), [&](size_t offset, size_t size_bytes) {
+    std::copy_n(from.data() + offset, size_bytes, to.data() + offset);
+  });
+}
+
+void ZeroBytes(std::span<char> bytes) {
+  InParallel(bytes.size(), [&](size_t offset, size_t size_bytes) {
+    std::fill_n(bytes.data() + offset, size_bytes, '\0');
+  });
+}
 
 absl::StatusOr<std::unique_ptr<HostBytes>> HostBytes::OnHeap(uint64_t size_bytes) {
   auto made = std::make_unique<HostBytes>();
@@ -96,7 +123,7 @@ absl::Status CopySource(const transport::Source& source, std::span<char> bytes) 
   if (const auto* file = std::get_if<transport::FileRange>(&source)) {
     return transport::ReadRange(*file, bytes);
   }
-  std::ranges::copy(std::get<std::span<const char>>(source), bytes.data());
+  CopyBytes(std::get<std::span<const char>>(source), bytes);
   return absl::OkStatus();
 }
 

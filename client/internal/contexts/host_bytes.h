@@ -67,6 +67,9 @@ class HostMemory : public std::enable_shared_from_this<HostMemory> {
   uint64_t idle_bytes_ = 0;
 };
 
+// These use several threads for large spans, since one core cannot fill the memory bus.
+void CopyBytes(std::span<const char> from, std::span<char> to);
+void ZeroBytes(std::span<char> bytes);
 // `bytes` has the source's size.
 absl::Status CopySource(const transport::Source& source, std::span<char> bytes);
 

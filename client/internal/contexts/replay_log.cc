@@ -189,7 +189,7 @@ absl::Status ReplayLog::CompleteEntry(const CommandResult& result, std::string& 
 absl::Status ReplayLog::CompleteRead(LogEntry& entry, std::span<const char> bytes) const {
   std::string digest = options_.compare_reads ? Digest({bytes.data(), bytes.size()}) : "";
   if (completed_ == delivered_) {
-    std::ranges::copy(bytes, std::exchange(entry.destination, nullptr).get());
+    CopyBytes(bytes, {std::exchange(entry.destination, nullptr).get(), bytes.size()});
     entry.digest = std::move(digest);
   } else if (digest != entry.digest) {
     return absl::DataLossError(absl::StrCat(

@@ -73,9 +73,11 @@ class ReplayLog {
   uint64_t checkpoints() const { return checkpoints_; }
   uint64_t size() const { return entries_.size(); }
   uint64_t bytes() const { return bytes_; }
-  // The size of the arrays after the last entry, and how many there are.
+  // The size of the arrays after the last entry.
   uint64_t array_bytes() const { return array_bytes_; }
   uint64_t unsent() const { return end() - cursor_; }
+  // Those that have been sent, and have not ended.
+  uint64_t queued_launches() const { return queued_launches_; }
 
  private:
   // A command that was sent.

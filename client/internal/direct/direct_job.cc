@@ -109,7 +109,7 @@ absl::StatusOr<HostBytesPtr> DirectJob::FileFor(const v1::Binding& binding,
   } else {
     ENCKE_ASSIGN(file, memory.AllocateInFile(array.size_bytes()));
   }
-  std::fill_n(file->bytes().data(), file->bytes().size(), '\0');
+  ZeroBytes(file->bytes());
   return file;
 }
 
@@ -149,7 +149,7 @@ absl::StatusOr<Result> DirectJob::ResultOf(v1::Job job, CommandResult result,
   const auto fetch = [this](const v1::Array& array, const transport::Sink& sink) {
     const std::span<char> from = files_.at(array.buffer())->bytes();
     const std::span<char> to = std::get<std::span<char>>(sink);
-    if (from.data() != to.data()) std::ranges::copy(from, to.data());
+    if (from.data() != to.data()) CopyBytes(from, to);
     return absl::OkStatus();
   };
   return WriteOutputs(std::move(job),

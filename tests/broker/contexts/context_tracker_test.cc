@@ -97,6 +97,21 @@ TEST_F(ContextTrackerTest, ARecoveryPrefersHardwareLikeThatWhichWasLost) {
   EXPECT_EQ(Record("c").device(), "b/cpu0");
 }
 
+TEST_F(ContextTrackerTest, ItReturnsToALostWorkerOnlyOnceThatMustBeAlive) {
+  pool_.AddDevice("a/cpu0");
+  pool_.AddDevice("b/cpu0");
+  Reserve("c", "prefer: 'worker=a'");
+  Reserve("c",
+          "prefer: 'worker=a' ended { kind: WORKER_LOST } "
+          "failed { device: 'a/cpu0' kind: WORKER_LOST }");
+  ReportBusy("c", 1);
+  EXPECT_EQ(Record("c").device(), "b/cpu0");
+  EXPECT_EQ(Record("c").reservation().move_reason(), "");
+  pool_.Pass(absl::Seconds(15));
+  ReportBusy("c", 2);
+  EXPECT_THAT(Record("c").reservation().move_reason(), HasSubstr("worker=a"));
+}
+
 // Workers come, go and answer late, the broker crashes, and clients ask again.
 TEST_F(ContextTrackerTest, OnlyTheLatestEpochOfAnOpenContextIsEverAssigned) {
   std::mt19937 random(1);
