@@ -99,13 +99,18 @@ absl::StatusOr<DeviceArray> Context::Zeros(Layout layout, uint64_t element_bytes
 
 absl::StatusOr<DeviceArray> Context::Upload(const Array& values) {
   ENCKE_ASSIGN(DeviceArray array, Allocate(values.layout(), values.size_bytes()));
-  ENCKE_TRY(Write(array, values).status());
+  ENCKE_TRY(WriteValues(array, values, /*initializes=*/true).status());
   return array;
 }
 
 absl::StatusOr<Event> Context::Write(const DeviceArray& to, const Array& values) {
+  return WriteValues(to, values, /*initializes=*/false);
+}
+
+absl::StatusOr<Event> Context::WriteValues(const DeviceArray& to, const Array& values,
+                                           bool initializes) {
   ENCKE_TRY(CheckFits(to, values.layout(), values.size_bytes()));
-  LogEntry entry{.kind = LogEntry::Kind::kWrite};
+  LogEntry entry{.kind = LogEntry::Kind::kWrite, .initializes = initializes};
   ENCKE_ASSIGN(entry.range, RangeOf(to, *engine_));
   ENCKE_ASSIGN(entry.payload, engine_->host_memory().CopyOf(values.source()));
   ENCKE_ASSIGN(auto state, engine_->Add(std::move(entry)));

@@ -143,8 +143,9 @@ class Context {
   void Flush();
   // Waits for all the commands so far.
   absl::Status Finish(absl::Time deadline = absl::InfiniteFuture());
-  // Goes on after a command has failed, with every array as it was before that command. Returns the
-  // error if that is not possible: after a cancellation, or a replay that differed.
+  // Goes on after a command has failed, with every array as it was before that command, or else as
+  // Zeros or Upload made it. Returns the error if that is not possible: after a cancellation, or a
+  // replay that differed.
   absl::Status Resume();
 
   ContextStatistics statistics() const;
@@ -154,6 +155,7 @@ class Context {
   explicit Context(std::shared_ptr<ContextEngine> engine) : engine_(std::move(engine)) {}
 
   absl::StatusOr<DeviceArray> Allocate(Layout layout, uint64_t size_bytes);
+  absl::StatusOr<Event> WriteValues(const DeviceArray& to, const Array& values, bool initializes);
   absl::StatusOr<Event> FillBytes(const DeviceArray& to, const std::string& dtype,
                                   std::span<const char> pattern);
   // `owner`, if any, keeps `bytes` valid.

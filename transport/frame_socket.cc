@@ -15,7 +15,7 @@
 namespace encke::transport {
 namespace {
 
-constexpr uint64_t kReadAheadBytes = 256 * kKiB;
+constexpr uint64_t kLeastReceiveBytes = 256 * kKiB;
 
 struct alignas(cmsghdr) DescriptorSpace {
   std::array<char, CMSG_SPACE(sizeof(int) * Channel::kMaxDescriptors)> bytes;
@@ -124,7 +124,7 @@ absl::StatusOr<bool> FrameSocket::Receive(google::protobuf::Message& message) {
     begin_ = 0;
     end_ = held;
     received_.resize(
-        std::max({received_.size(), wanted, std::min(kReadAheadBytes, bounds_.frame_bytes)}));
+        std::max({received_.size(), wanted, std::min(kLeastReceiveBytes, bounds_.frame_bytes)}));
     ENCKE_ASSIGN(const size_t count, ReadSome(std::span(received_).subspan(end_)));
     if (count == 0) return false;
     end_ += count;

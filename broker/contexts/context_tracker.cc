@@ -116,7 +116,7 @@ bool ContextTracker::TakeUsage(const std::string& assignment, v1::Context& conte
   context.set_launches(context.launches() + gain(usage.launches(), before.launches()));
   context.set_checkpoints(context.checkpoints() + gain(usage.checkpoints(), before.checkpoints()));
   context.set_busy_seconds(context.busy_seconds() + seconds);
-  context.set_bytes(usage.bytes());
+  if (!context.for_jobs()) context.set_bytes(usage.bytes());
   matchmaker_.Charge(context.user(), seconds);
   if (usage.kernel().empty()) {
     usage.set_kernel(before.kernel());

@@ -85,9 +85,8 @@ v1::Context WithRequest(std::optional<v1::Context> context, const std::string& u
   context->clear_closed_unix_us();
   context->set_moves(request.moves());
   context->set_recoveries(request.recoveries());
-  context->clear_kernel_names();
   for (const v1::ContextNeeds::KernelUse& use : request.needs().kernels()) {
-    if (context->kernel_names_size() == kMaxKernelNames) break;
+    if (context->kernel_names_size() >= kMaxKernelNames) break;
     const std::string name =
         ValidUtf8(kernels::KernelName(*readings(use.hash())).substr(0, kMaxTextBytes));
     if (std::ranges::count(context->kernel_names(), name) == 0) context->add_kernel_names(name);

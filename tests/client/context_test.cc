@@ -101,6 +101,7 @@ TEST_P(ContextTest, AWrongCallIsRefusedAndHarmsNothing) {
   EXPECT_TRUE(FailsWith(context.Write(u, Array::Of(std::vector<float>(4))), "<f4"));
   EXPECT_TRUE(FailsWith(context.Copy(Must(u.Slice(0, 2)), Must(u.Slice(1, 2))), "overlap"));
   EXPECT_TRUE(FailsWith(context.Launch(Mix(u, 4, 1).Arg("typo", 1)), "typo"));
+  EXPECT_TRUE(FailsWith(context.Launch(Mix(u, 4, 1).Zeros("u", {4})), "would be lost"));
   EXPECT_TRUE(FailsWith(context.Launch(Mix(u, 4, 1).Detach()), "context"));
   EXPECT_TRUE(FailsWith(other.Launch(Mix(u, 4, 1)), "belongs to context " + context.id()));
   EXPECT_TRUE(FailsWith(client_.Run(Mix(u, 4, 1), InTwoMinutes()), "is in a context"));
@@ -133,19 +134,24 @@ TEST_P(ContextTest, ACrashOrATimeoutFailsItsCommandAndTheLaterOnesAlone) {
   Numbers expected = CountUp(4);
   const DeviceArray u = Must(context.Upload(Array::View(expected)));
   const std::vector<std::pair<Request, std::string>> faults = {
-      {Request(Load("crash")).Global({1}).Arg("u", u).Arg("far", uint64_t{1} << 44), "SIGSEGV"},
-      {Request(Load("spin")).Global({1}).Arg("u", u), "2 s"}};
+      {Request(Load("crash")).Global({1}).Arg("u", u).Arg("far", uint64_t{1} << 44),
+       "crash: the kernel crashed"},
+      {Request(Load("spin")).Global({1}).Arg("u", u), "spin: the kernel ran past"}};
   for (const auto& [fault, cause] : faults) {
     const Event before = Must(context.Launch(Mix(u, 4, 1)));
     MixIn(expected, 1);
     const Event failed = Must(context.Launch(fault));
     const absl::StatusOr<Event> after = context.Launch(Mix(u, 4, 2));
+    const absl::StatusOr<DeviceArray> later = context.Upload(Array::Of(CountUp(4, 9)));
     EXPECT_TRUE(FailsWith(failed.Wait(InTwoMinutes()), cause));
     EXPECT_TRUE(FailsWith(after.ok() ? after->Wait(InTwoMinutes()) : after.status(), cause));
     Must(before.Wait(InTwoMinutes()));
     EXPECT_TRUE(FailsWith(context.Read(u), cause));
     Must(context.Resume());
     EXPECT_EQ(ReadNumbers(context, u), expected);
+    // If the failure came first, the upload was refused.
+    if (!later.ok()) continue;
+    EXPECT_EQ(ReadNumbers(context, *later), CountUp(4, 9));
   }
   EXPECT_EQ(ReadNumbers(bystander, kept), CountUp(4));
   EXPECT_EQ(bystander.statistics().recoveries, 0);
@@ -185,14 +191,19 @@ TEST_P(ContextTest, TheBrokerKeepsItsRecordAndLearnsFromIt) {
   Await("a model of the kernel", [&] { return !Must(client_.ListModels()).empty(); });
 }
 
-TEST_P(ContextTest, WithNoEligibleDeviceItSaysWhy) {
+TEST_P(ContextTest, WithNoEligibleDeviceItSaysWhyAndKeepsItsUploads) {
   Context context =
       Must(client_.OpenContext({.require = {"worker=two"}, .device_timeout = absl::Seconds(1)}));
-  const DeviceArray u = Must(context.Zeros<uint32_t>({4}));
+  const DeviceArray u = Must(context.Upload(Array::Of(CountUp(4, 9))));
+  Must(context.Upload(Array::Of(CountUp(4))));
   Must(context.Launch(Mix(u, 4, 1)));
   const absl::Status status = context.Finish(InTwoMinutes());
   EXPECT_TRUE(absl::IsUnavailable(status));
   EXPECT_THAT(std::string(status.message()), HasSubstr("worker=two"));
+  Must(pool_.StartWorker("two"));
+  Must(context.Resume());
+  EXPECT_EQ(context.statistics().log_bytes, u.size_bytes()) << "the other has been released";
+  EXPECT_EQ(ReadNumbers(context, u), CountUp(4, 9));
 }
 
 TEST_P(ContextTest, HandlesOutliveTheirClient) {

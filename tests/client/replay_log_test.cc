@@ -228,11 +228,14 @@ TEST(ReplayLogTest, ADeviceThatDisagreesWithAReadIsDataLoss) {
 }
 
 TEST(ReplayLogTest, WhatAKernelWithAtomicsGaveIsSavedBeforeItIsRead) {
-  SimulatedProgram program(1, {});
-  program.Allocate(8);
-  program.Launch({1, 0, 8}, /*may_vary=*/true);
-  program.Read({1, 2, 1});
-  Must(program.Advance(UINT64_MAX));
+  SimulatedProgram program(1, {}, /*launch_seconds=*/1e-4);
+  program.Allocate(2 * kMiB);
+  // The device time alone would not pay for these checkpoints.
+  for (const double now : {0.0, 0.5}) {
+    program.Launch({1, 0, 2 * kMiB}, /*may_vary=*/true);
+    program.Read({1, 2, 1});
+    Must(program.Advance(UINT64_MAX, {.now = now}));
+  }
   program.ReplaceDevice(/*bias=*/1);
   program.ExpectOneValidExecution();
 }

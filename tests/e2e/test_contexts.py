@@ -240,6 +240,20 @@ def test_a_much_faster_device_that_joins_takes_it_without_a_repeat(pool):
     assert "as much work again" in pool.call("explain", "hurried").stdout
 
 
+def test_it_keeps_its_executor_when_its_build_is_removed_from_the_cache(pool):
+    """Another executor of the same user does that, when both build one source at once."""
+    pool.start_worker("a", environment={"POCL_CACHE_DIR": ""})
+    loop = Loop(pool, "kept", rounds=1000)
+    builds = list((pool.folder / "worker-a").rglob("churn.so"))
+    assert builds
+    for build in builds:
+        build.unlink()
+    # The worker looks at an executor's files once a second.
+    loop.advance(seconds=2)
+    loop.finish()
+    assert record(pool, "kept")["recoveries"] == 0
+
+
 def test_a_cuda_context_runs_as_a_port(pool):
     pool.start_worker("a")
     Loop(pool, "ported", "--cuda").finish()

@@ -51,7 +51,7 @@ Execution ContextExecutor::Execute(internal::Execute& message, std::span<const i
   };
   const std::lock_guard lock(mutex_);
   Execution execution;
-  if (executor_->needs_replacing()) {
+  if (executor_->is_broken()) {
     execution.was_dead = true;
     *execution.done.mutable_failure() =
         schema::MakeFailure(v1::Failure::CRASH, "its executor had to be stopped");
@@ -153,7 +153,7 @@ v1::Completion ContextExecutor::RunTurn(internal::Execute& slice, std::vector<in
 v1::Failure ContextExecutor::Diagnose(Execution& execution) {
   v1::Failure failure = std::move(*execution.done.mutable_failure());
   const std::lock_guard lock(mutex_);
-  const bool died = executor_->needs_replacing();
+  const bool died = executor_->is_broken();
   executors_.StopAll();
   executor_ = nullptr;
   resident_.set_bytes(0);

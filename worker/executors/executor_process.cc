@@ -126,8 +126,9 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     execution.done.mutable_failure()->set_log(std::move(errors));
   }
   const v1::Failure::Kind kind = execution.done.failure().kind();
-  needs_replacing_ = !last.ok() || !outcome.breach.ok() || outcome.needs_replacing ||
-                     task.recalled() || kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
+  holds_too_much_ = outcome.needs_replacing;
+  is_broken_ = !last.ok() || !outcome.breach.ok() || task.recalled() ||
+               kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
   if (execution.done.has_failure() && !task.recalled())
     BlameFullDisk(stage, *execution.done.mutable_failure());
   used_ = true;
@@ -159,11 +160,11 @@ void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& name
   message.set_forget_all(!names);
   if (names) message.mutable_forget()->Add(names->begin(), names->end());
   keeps_buffers_ = names.has_value();
-  needs_replacing_ |= !channel_.Send(message, After(kForgetTimeout)).ok();
+  is_broken_ |= !channel_.Send(message, After(kForgetTimeout)).ok();
 }
 
 bool ExecutorProcess::Spill() {
-  if (needs_replacing_) return false;
+  if (is_broken_) return false;
   internal::Execute message;
   message.set_forget_all(true);
   message.set_spill(true);

@@ -82,8 +82,11 @@ class ExecutorProcess {
   absl::Time last_used() const { return stage_began_; }
   bool keeps_buffers() const { return keeps_buffers_; }
 
-  // Whether the executor has died, was killed, may be corrupted or holds too many resources.
-  bool needs_replacing() const { return needs_replacing_; }
+  // Whether the executor has died, was killed or may be corrupted.
+  bool is_broken() const { return is_broken_; }
+  // Whether it is broken, or holds resources that the next job might lack. Limits are enforced
+  // either way, so an executor that has a context's arrays is kept until it is broken.
+  bool needs_replacing() const { return is_broken_ || holds_too_much_; }
 
  private:
   enum class Stage { kUnsent, kPreparing, kRunning };
@@ -107,7 +110,8 @@ class ExecutorProcess {
   const std::vector<std::filesystem::path> folders_;
   absl::Time stage_began_;
   bool used_ = false;
-  bool needs_replacing_ = false;
+  bool is_broken_ = false;
+  bool holds_too_much_ = false;
   bool keeps_buffers_ = false;
 };
 

@@ -195,7 +195,8 @@ void ContextDriver::AdvanceConnected() {
   log.Feed(*link_, {.end = stop_at_,
                     .revision = static_cast<uint32_t>(reservation.revision()),
                     .single_step_until = single_step_until_,
-                    .leaving = leaving});
+                    .leaving = leaving,
+                    .now = absl::ToDoubleSeconds(Now() - absl::UnixEpoch())});
   link_->Send();
   link_->set_checkpoints(log.checkpoints() - checkpoints_before_link_);
   if (settled()) return Leave();
@@ -252,6 +253,8 @@ void ContextDriver::Lose(Failure cause, uint32_t suspects) {
   const bool may_be_command = kind == Failure::CRASH || kind == Failure::TIMEOUT || IsRefusal(kind);
   if (was_connected && may_be_command) {
     const auto [entry, certain] = parts_.log.BlameFor(suspects);
+    const std::string name = parts_.needs.NameOf(parts_.log.KernelAt(entry));
+    if (certain && !name.empty()) cause.set_message(absl::StrCat(name, ": ", cause.message()));
     const int failures = suspect_ && entry < std::max(suspect_->entry + 1, single_step_until_)
                              ? suspect_->failures + 1
                              : 1;

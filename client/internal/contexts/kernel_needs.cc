@@ -67,6 +67,15 @@ absl::StatusOr<bool> KernelNeeds::Note(const Kernel& kernel, const v1::Call& cal
   return uses_.back().may_vary;
 }
 
+std::string KernelNeeds::NameOf(const std::string& hash) const {
+  for (const auto& [kernel, use, may_vary] : uses_) {
+    if (use.hash() != hash) continue;
+    const std::string& name = kernel.prepared().signature().name();
+    return name.empty() ? kernel.source().entry() : name;
+  }
+  return "";
+}
+
 void KernelNeeds::Truncate(uint32_t revision) {
   uses_.erase(uses_.begin() + revision, uses_.end());
   known_.clear();

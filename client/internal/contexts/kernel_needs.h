@@ -17,6 +17,8 @@ class KernelNeeds {
   // Returns whether two runs of the kernel may differ. Fails if the context cannot have the kernel.
   absl::StatusOr<bool> Note(const Kernel& kernel, const v1::Call& call);
   uint32_t revision() const { return uses_.size(); }
+  // Empty if there is no such kernel.
+  std::string NameOf(const std::string& hash) const;
   void Truncate(uint32_t revision);
 
   // Adds the uses of that revision, and returns their kernels.

@@ -93,9 +93,9 @@ absl::StatusOr<LaunchCommand> LaunchCommand::Bind(const Request& request,
   for (int position = 0; position < launch.call().bindings_size(); ++position) {
     v1::Binding& binding = *launch.mutable_call()->mutable_bindings(position);
     binding.clear_returned();
-    if (binding.buffer().has_data() && binding.written()) {
+    if (binding.has_buffer() && !binding.buffer().has_pooled() && binding.written()) {
       return Invalid("the kernel may write argument ", binding.name(),
-                     ", and that would be lost; Upload it, and pass the DeviceArray");
+                     ", and that would be lost; pass a DeviceArray from Upload or Zeros");
     }
     size_t index = 0;
     if (!absl::SimpleAtoi(binding.buffer().pooled(), &index)) continue;

@@ -26,6 +26,9 @@ struct LogEntry {
   Range range;
   // For a write.
   HostBytesPtr payload;
+  // The write gives a new array its first values. The program holds the array and has no event for
+  // the write, so it must take effect whatever other command fails.
+  bool initializes = false;
   // For a read that the program has yet to be given, and then the digest of what it was given.
   std::shared_ptr<char> destination;
   std::string digest;

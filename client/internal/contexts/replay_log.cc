@@ -85,10 +85,11 @@ bool ReplayLog::CheckpointIsDue() const {
          progress_.entries > 0 && IsCheap(checkpoint_.changed_bytes(), progress_.seconds);
 }
 
-bool ReplayLog::NeedsCheckpointBefore(const LogEntry& entry) const {
+bool ReplayLog::NeedsCheckpointBefore(const LogEntry& entry, double now) const {
   const uint64_t changed_bytes = checkpoint_.changed_bytes();
   return entry.kind == Kind::kRead && progress_.may_vary && options_.compare_reads &&
-         (changed_bytes <= kSmallStateBytes || IsCheap(changed_bytes, progress_.seconds));
+         (changed_bytes <= kSmallStateBytes ||
+          IsCheap(changed_bytes, std::max(progress_.seconds, now - checkpoint_began_)));
 }
 
 void ReplayLog::BeginCheckpoint() {
@@ -111,10 +112,12 @@ bool ReplayLog::Feed(CommandSink& sink, const Bounds& bounds) {
     }
     const bool has_entry = !bounds.leaving && cursor_ < std::min(end(), bounds.end) &&
                            At(cursor_).revision <= bounds.revision;
-    const bool must_save =
-        bounds.leaving ? progress_.entries > 0 : has_entry && NeedsCheckpointBefore(At(cursor_));
+    const bool must_save = bounds.leaving
+                               ? progress_.entries > 0
+                               : has_entry && NeedsCheckpointBefore(At(cursor_), bounds.now);
     if (!checkpoint_.under_way() && (must_save || CheckpointIsDue())) {
       BeginCheckpoint();
+      checkpoint_began_ = bounds.now;
       // With nothing to read, it cannot fail.
       CommitIfComplete().IgnoreError();
     } else if (has_entry && !must_save) {
@@ -194,9 +197,9 @@ absl::Status ReplayLog::CompleteRead(LogEntry& entry, std::span<const char> byte
   } else if (digest != entry.digest) {
     return absl::DataLossError(absl::StrCat(
         "the context lost its device, and its replay gave other values than a read of ",
-        bytes.size(), " bytes had already given the program. Its kernels are not deterministic, ",
-        "or the new device rounds differently; run the program again, or allow an approximate ",
-        "replay"));
+        bytes.size(), " bytes had already given the program. A kernel has a race or uses atomics, ",
+        "or the new device rounds differently; run the program again, or open the context with ",
+        "Replay::kApproximate"));
   }
   return absl::OkStatus();
 }
@@ -230,12 +233,19 @@ ReplayLog::Blame ReplayLog::BlameFor(uint32_t count) const {
   return {std::max(launch.value_or(completed_), delivered_), true};
 }
 
+std::string ReplayLog::KernelAt(uint64_t number) const {
+  v1::Command command;
+  return number < end() && command.ParseFromString(At(number).encoded) ? command.launch().kernel()
+                                                                       : "";
+}
+
 void ReplayLog::FailFrom(uint64_t number, const absl::Status& status) {
   const uint32_t revision = number > delivered_ ? At(number - 1).revision : delivered_revision_;
   const auto from = entries_.begin() + static_cast<ptrdiff_t>(number - first_);
   const auto fails = [&](LogEntry& entry) {
     entry.revision = revision;
-    if (entry.kind == Kind::kAllocate || entry.kind == Kind::kFree) return false;
+    if (entry.kind == Kind::kAllocate || entry.kind == Kind::kFree || entry.initializes)
+      return false;
     entry.event->outcome = status;
     bytes_ -= BytesOf(entry);
     return true;
@@ -253,7 +263,11 @@ void ReplayLog::DropUnusedArrays(uint64_t number) {
     if (entry->kind == Kind::kAllocate) allocated.insert(memory);
     if (entry->kind == Kind::kFree && allocated.contains(memory)) unused.insert(memory);
   }
-  const auto is_unused = [&](const LogEntry& entry) { return unused.contains(entry.range.memory); };
+  const auto is_unused = [&](const LogEntry& entry) {
+    if (!unused.contains(entry.range.memory)) return false;
+    bytes_ -= BytesOf(entry);
+    return true;
+  };
   entries_.erase(std::remove_if(from, entries_.end(), is_unused), entries_.end());
 }
 

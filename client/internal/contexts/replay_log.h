@@ -4,6 +4,7 @@
 #pragma once
 
 #include <deque>
+#include <limits>
 #include <string>
 
 #include "client/internal/contexts/checkpoint.h"
@@ -44,6 +45,8 @@ class ReplayLog {
     uint64_t single_step_until = 0;
     // Send no more entries, but take a checkpoint after those that were sent.
     bool leaving = false;
+    // Seconds on any steady clock.
+    double now = 0;
   };
   // Sends as much as the device should have queued, with checkpoints where they are due. Returns
   // whether it has sent anything.
@@ -61,9 +64,11 @@ class ReplayLog {
     bool certain;
   };
   Blame BlameFor(uint32_t count) const;
+  // The hash of the kernel that this entry launches. Empty if it is no launch.
+  std::string KernelAt(uint64_t number) const;
   // Fails the entries from this number on, which have never ended, and removes them. Allocations
-  // and frees stay, since the program still has their handles. Rewind must follow before the next
-  // Feed.
+  // with their first values, and frees, stay, since the program still has their handles. Rewind
+  // must follow before the next Feed.
   void FailFrom(uint64_t number, const absl::Status& status);
   // Removes, from this number on, the arrays that are allocated and freed again without being used.
   void DropUnusedArrays(uint64_t number);
@@ -100,7 +105,7 @@ class ReplayLog {
   // Whether the device has less than this part of the work that it may have queued.
   bool HasQueuedLessThan(double part) const;
   bool CheckpointIsDue() const;
-  bool NeedsCheckpointBefore(const LogEntry& entry) const;
+  bool NeedsCheckpointBefore(const LogEntry& entry, double now) const;
   void BeginCheckpoint();
   absl::Status CommitIfComplete();
   void Send(const LogEntry& entry, Sent::Purpose purpose, CommandSink& sink);
@@ -131,6 +136,8 @@ class ReplayLog {
   Progress progress_;
   // The entry before which the checkpoint that is under way was begun.
   uint64_t boundary_ = 0;
+  // When the latest checkpoint began, as in Bounds. The first is always worth its cost.
+  double checkpoint_began_ = -std::numeric_limits<double>::infinity();
   schema::LaunchTimes times_;
 };
 
