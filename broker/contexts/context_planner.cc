@@ -99,7 +99,7 @@ SchedulingClass ClassOf(const Matchmaker& matchmaker, const v1::Context& context
 
 ContextPlanner::ContextPlanner(const Matchmaker& matchmaker, const BufferCatalog& catalog,
                                const v1::Context& context, absl::Time now)
-    : context_(context), pool_(matchmaker.pool()), planner_(pool_, catalog, now) {
+    : context_(context), now_(now), pool_(matchmaker.pool()), planner_(pool_, catalog, now) {
   const v1::Request request = AsRequest(context);
   job_class_ = ClassOf(matchmaker, context, request, now);
   eligibility_ = Eligibility::Of(job_class_, pool_);
@@ -170,7 +170,14 @@ std::string ContextPlanner::WhyIneligible() const {
 }
 
 std::string ContextPlanner::WhyFasterElsewhere() {
-  const std::vector<CostEstimate> estimates = Estimates();
+  std::vector<CostEstimate> estimates = Estimates();
+  // Like devices differ in their predictions by noise, so only a crowd is a reason to swap them.
+  const PoolDevice& present = pool_.devices().at(context_.reservation().device());
+  if (present.ContextLoad(work_.context) == 0 && present.free_at <= now_) {
+    std::erase_if(estimates, [&](const CostEstimate& estimate) {
+      return estimate.device != &present && estimate.device->spec.hardware == present.spec.hardware;
+    });
+  }
   const auto here =
       std::ranges::find_if(estimates, std::bind_front(&ContextPlanner::IsPresentPlace, this));
   if (here == estimates.end() || !here->run.measured()) return "";

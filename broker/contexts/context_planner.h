@@ -30,6 +30,7 @@ class ContextPlanner {
   std::vector<CostEstimate> Estimates();
 
   const v1::Context& context_;
+  const absl::Time now_;
   const DevicePool& pool_;
   JobPlanner planner_;
   SchedulingClass job_class_;

@@ -86,6 +86,19 @@ TEST_F(ContextTrackerTest, AMoveIsAdvisedOnlyIfItRepays) {
   EXPECT_THAT(Record("c").decisions(1).fallback(), HasSubstr("it moves from a/cpu0"));
 }
 
+TEST_F(ContextTrackerTest, ItMovesToALikeDeviceOnlyToEscapeOtherWork) {
+  pool_.AddDevice("a/cpu0", "name: 'twin'");
+  pool_.Teach("a/cpu0", 0.01);
+  Reserve("c");
+  pool_.AddDevice("b/cpu0", "name: 'twin'");
+  pool_.Teach("b/cpu0", 0.004);
+  ReportBusy("c", 100);
+  EXPECT_EQ(Record("c").reservation().move_reason(), "");
+  Reserve("neighbour", "require: 'worker=a'");
+  ReportBusy("c", 103);
+  EXPECT_THAT(Record("c").reservation().move_reason(), HasSubstr("on b/cpu0"));
+}
+
 TEST_F(ContextTrackerTest, ARecoveryPrefersHardwareLikeThatWhichWasLost) {
   pool_.AddDevice("a/cpu0", "name: 'twin'");
   Reserve("c");
