@@ -82,6 +82,8 @@ class Stencil {
     uint64_t moved_bytes = std::exchange(put_bytes_, 0);
     for (const std::string& id : std::exchange(jobs_, {})) {
       ENCKE_ASSIGN(const v1::Explanation explanation, pool_.Explain(id));
+      // A job that went straight to its device took its grid along, and no rail has counted that.
+      if (!explanation.job().reservation().empty()) moved_bytes += kSide * kSide * sizeof(float);
       for (const v1::Decision& decision : explanation.decisions()) {
         for (const v1::Arrival& arrival : decision.arrivals()) {
           for (const auto& rail : arrival.traffic().rails()) moved_bytes += rail.bytes();
