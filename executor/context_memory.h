@@ -8,6 +8,7 @@
 #include "absl/container/node_hash_map.h"
 #include "executor/backend.h"
 #include "executor/guarded_pages.h"
+#include "proto/commands.h"
 
 namespace encke::executor {
 
@@ -16,8 +17,7 @@ namespace encke::executor {
 class ContextMemory {
  public:
   explicit ContextMemory(Backend& backend)
-      // A tenth of the memory is left for the runtime.
-      : backend_(backend), capacity_bytes_(backend.memory_bytes() / 10 * 9) {}
+      : backend_(backend), capacity_bytes_(schema::ArrayCapacityOf(backend.memory_bytes())) {}
 
   absl::Status Allocate(uint64_t number, uint64_t size_bytes);
   absl::Status Free(uint64_t number);

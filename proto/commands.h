@@ -23,6 +23,11 @@ inline constexpr double kTurnSeconds = 1e-3;
 // The limits of one context.
 inline constexpr int kMaxKernelsInContext = 1024;
 inline constexpr size_t kMaxArraysInContext = 16384;
+// Small enough that the sum of a context's arrays cannot overflow.
+inline constexpr uint64_t kMaxArrayBytes = uint64_t{1} << 48;
+
+// How much of a device's memory arrays may fill before some are spilled. The runtime gets the rest.
+inline uint64_t ArrayCapacityOf(uint64_t memory_bytes) { return memory_bytes / 10 * 9; }
 
 inline bool Overlap(const v1::MemoryRange& a, const v1::MemoryRange& b) {
   return a.memory() == b.memory() && a.offset() < b.offset() + b.size_bytes() &&

@@ -52,6 +52,13 @@ inline uint64_t WorkItemsOf(const v1::Launch& launch) {
   return items;
 }
 
+// The work-items in one group. 1 if the runtime chooses the local size.
+inline uint64_t GroupSize(const v1::Launch& launch) {
+  uint64_t size = 1;
+  for (const uint64_t extent : launch.local()) size *= extent;
+  return size;
+}
+
 // Whether the runtime might make more groups than it can number, if it chose the local size.
 inline bool MayHaveTooManyGroups(const v1::Launch& launch, const v1::Runtime& runtime) {
   return WorkItemsOf(launch) > kMaxNumberedGroups && DefectOf(runtime, kManyGroups) != nullptr;
@@ -70,8 +77,7 @@ struct Indexes {
 };
 inline Indexes IndexesOf(const v1::Launch& launch) {
   uint64_t items = WorkItemsOf(launch);
-  uint64_t group = launch.local().empty() ? WidthOfOwnGroups(launch) : 1;
-  for (const uint64_t extent : launch.local()) group *= extent;
+  const uint64_t group = launch.local().empty() ? WidthOfOwnGroups(launch) : GroupSize(launch);
   const uint64_t groups = items / std::max<uint64_t>(group, 1);
   for (int axis = 0; axis < std::min(launch.offset_size(), launch.global_size()); ++axis) {
     items = std::max(items, SaturatingAdd(launch.offset(axis), launch.global(axis)));

@@ -26,7 +26,7 @@ inline constexpr char kToken[] = "credential";              // key: its id; work
 inline constexpr char kAudit[] = "audit";                   // no key
 inline constexpr char kReceipt[] = "job-receipt";           // key: JobKey
 inline constexpr char kEvacuation[] = "worker-evacuation";  // key: a worker's name
-inline constexpr char kContext[] = "device-context";        // key: JobKey; kernel
+inline constexpr char kContext[] = "device-context";        // key: JobKey
 
 // The types that workers write.
 inline constexpr char kWorker[] = "worker";               // key: its name
@@ -61,8 +61,7 @@ inline constexpr char kKeepsField[] = "keeps";
 inline constexpr char kDrainsField[] = "drains";
 // Marks a holder whose client has closed its stream, or died.
 inline constexpr char kClosedField[] = "closed";
-// The kernel's hash. For steps, variants or a context, all their kernels' hashes, separated by
-// spaces.
+// The kernel's hash. For steps or variants, all their kernels' hashes, separated by spaces.
 inline constexpr char kKernelField[] = "kernel";
 
 // USER/ID, which is also the form of a buffer's key.

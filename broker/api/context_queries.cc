@@ -20,11 +20,6 @@ namespace {
 constexpr uint64_t kContextPageBytes = 1 * kMiB;
 constexpr uint64_t kMaxCommonBytes = 4 * kKiB;
 
-void KeepOnlyTheChoice(v1::Decision& decision) {
-  decision.mutable_candidates()->DeleteSubrange(1, decision.candidates_size() - 1);
-  decision.clear_omitted();
-}
-
 // Takes from a client only the fields that such a job has.
 absl::StatusOr<v1::Job> CommonPart(const v1::Job& given) {
   if (given.ByteSizeLong() > kMaxCommonBytes) return Invalid("the jobs' common part is too large");

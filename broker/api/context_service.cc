@@ -162,9 +162,7 @@ absl::StatusOr<v1::Context> ContextService::CloseContext(const std::string& user
 }
 
 void ContextService::Store(const v1::Context& context) {
-  v1::Transaction transaction;
-  AddContext(context, transaction);
-  parts_.core.Commit(std::move(transaction));
+  PutTuple(parts_.core, schema::kContext, KeyOf(context), context);
   parts_.core.Settle(Now());
 }
 

@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "broker/api/context_queries.h"
+#include "broker/jobs/job_record.h"
 #include "broker/jobs/results.h"
 #include "broker/store/tuples.h"
 
@@ -121,8 +122,7 @@ size_t AddToPage(const tuplespace::Space& space, const std::string& key, v1::Job
   *history.mutable_job() = std::move(job);
   for (v1::Decision& decision : DecisionsOf(space, key, history.job())) {
     if (decision.chosen().empty()) continue;
-    decision.mutable_candidates()->DeleteSubrange(1, decision.candidates_size() - 1);
-    decision.clear_omitted();
+    KeepOnlyTheChoice(decision);
     if (decision.has_failure()) decision.mutable_failure()->clear_log();
     *history.add_decisions() = std::move(decision);
   }

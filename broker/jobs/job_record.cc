@@ -14,6 +14,11 @@ std::string WorkerOfDevice(const std::string& id) { return id.substr(0, id.find(
 
 }  // namespace
 
+void KeepOnlyTheChoice(v1::Decision& decision) {
+  decision.mutable_candidates()->DeleteSubrange(1, decision.candidates_size() - 1);
+  decision.clear_omitted();
+}
+
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key) {
   std::vector<v1::Decision> decisions;
   while (const auto tuple =

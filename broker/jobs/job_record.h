@@ -23,6 +23,8 @@ inline constexpr char kClientIsAway[] =
 
 // A job's stored decisions, in order.
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key);
+// Shortens a decision that chose a device, for a listing: it loses its other candidates.
+void KeepOnlyTheChoice(v1::Decision& decision);
 
 // A `request` tuple, parsed once.
 struct ParsedRequest {

@@ -23,7 +23,8 @@ Reason Exceeds(absl::string_view what, uint64_t needed, uint64_t offered) {
 }
 
 Reason LaunchTooLarge(const v1::Launch& launch, uint64_t local_bytes, const v1::Runtime& runtime) {
-  if (const uint64_t group_size = GroupSize(launch); group_size > runtime.max_group_size()) {
+  if (const uint64_t group_size = schema::GroupSize(launch);
+      group_size > runtime.max_group_size()) {
     return absl::StrCat("the local size is ", group_size, " work-items, but its largest group is ",
                         runtime.max_group_size());
   }

@@ -27,7 +27,8 @@ void AddLaunch(const v1::Call& call, const KernelFacts& facts, KernelVariant& va
   const schema::Indexes indexes = schema::IndexesOf(call.launch());
   variant.indexed_items = std::max(variant.indexed_items, indexes.items);
   variant.indexed_groups = std::max(variant.indexed_groups, indexes.groups);
-  if (variant.launch.global().empty() || GroupSize(call.launch()) > GroupSize(variant.launch)) {
+  if (variant.launch.global().empty() ||
+      schema::GroupSize(call.launch()) > schema::GroupSize(variant.launch)) {
     variant.launch = call.launch();
   }
   uint64_t given_bytes = call.launch().shared_bytes();
@@ -98,12 +99,6 @@ std::vector<KernelVariant> VariantsOf(const v1::Request& request, FactsByHash fa
 }
 
 }  // namespace
-
-uint64_t GroupSize(const v1::Launch& launch) {
-  uint64_t size = 1;
-  for (const uint64_t extent : launch.local()) size *= extent;
-  return size;
-}
 
 Work Work::Of(const v1::Request& request) {
   Work work{.launches = predictors::Launches(request.call().workload()),

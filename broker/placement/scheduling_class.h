@@ -16,9 +16,6 @@
 
 namespace encke::broker {
 
-// The work-items in one group. 1 if the runtime chooses the local size.
-uint64_t GroupSize(const v1::Launch& launch);
-
 // What one program asks of a device.
 struct KernelNeeds {
   v1::Api api = v1::API_UNSPECIFIED;

@@ -32,7 +32,7 @@ struct PendingJob {
         runner(owner),
         request(std::move(prepared)) {}
 
-  // Puts the outputs that were lent out of the reach of an executor that may still write them.
+  // Gives `lent_outputs` new memory, since an executor may still be writing the old.
   absl::Status ReclaimOutputs();
 
   const std::string id;

@@ -29,7 +29,7 @@ class Memory final : public executor::Memory {
   char* in_place() const { return in_place_; }
   bool image_is_newer() const { return newer_ == Newer::kImage; }
 
-  // Counts the queue's waits. No queued command uses the memory once that has passed this.
+  // No queued command uses the memory once the queue has waited this many times.
   uint64_t busy_until = 0;
 
  private:

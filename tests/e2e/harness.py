@@ -21,6 +21,9 @@ KERNELS = Path(__file__).resolve().parent / "kernels"
 SMALL = 256
 LARGE = 1 << 18
 
+NOBODY = 65534
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+
 # For a worker on which the `count` kernel never ends if its step is above 1.
 STALLING = {"POCL_EXTRA_BUILD_FLAGS": "-DSTALL"}
 
@@ -172,6 +175,16 @@ class Cluster(Pool):
         if not has_sandbox(self.program):
             flags = (*flags, "--no-sandbox")
         return self.start_worker(name, "--token", self.token("worker", name), *flags, **settings)
+
+    def install_for_nobody(self, state):
+        """Gives a copy of the program, since that user may not be able to reach the build."""
+        for name in ("bin/encke", "libexec/encke/encke-executor-opencl"):
+            (self.folder / name).parent.mkdir(parents=True)
+            shutil.copy(self.program.parents[1] / name, self.folder / name)
+        (self.folder / state).mkdir()
+        os.chown(self.folder / state, NOBODY, NOBODY)
+        self.folder.chmod(0o755)
+        return self.folder / "bin/encke"
 
     @contextmanager
     def holding(self, token):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import random
-import shutil
 import signal
 import socket
 import struct
@@ -14,12 +13,10 @@ from pathlib import Path
 import pytest
 
 from context_loop import Loop
-from harness import LARGE, executors, frozen, oclgrind_library
+from harness import AS_NOBODY, LARGE, executors, frozen, oclgrind_library
 from local_pool import POCL_ICD, TIMEOUT_SECONDS, until
 from namespaces import Hosts
 from wire import Caller, message
-
-NOBODY = 65534
 
 
 def record(pool, name):
@@ -284,14 +281,7 @@ def test_it_leaves_a_worker_that_is_cut_off(privileged, empty, others):
 
 def test_a_worker_of_another_unix_user_shares_memory(privileged, empty):
     empty.secure()
-    # That user may not be able to reach the build.
-    for name in ("bin/encke", "libexec/encke/encke-executor-opencl"):
-        (empty.folder / name).parent.mkdir(parents=True)
-        shutil.copy(empty.program.parents[1] / name, empty.folder / name)
-    (empty.folder / "other").mkdir()
-    os.chown(empty.folder / "other", NOBODY, NOBODY)
-    empty.folder.chmod(0o755)
-    under = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    program = empty.install_for_nobody("other")
     words = [
         "worker",
         "--name",
@@ -303,7 +293,7 @@ def test_a_worker_of_another_unix_user_shares_memory(privileged, empty):
     ]
     worker = empty.spawn(
         "worker",
-        [*under, empty.folder / "bin/encke", *words],
+        [*AS_NOBODY, program, *words],
         {"OCL_ICD_VENDORS": str(POCL_ICD), "POCL_CACHE_DIR": ""},
     )
     worker.until("its device", lambda: empty.devices("other"))

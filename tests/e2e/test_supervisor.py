@@ -6,13 +6,12 @@ By default a sample of the ways runs. ENCKE_EVERY_WAY=1 tries each, as root and 
 import os
 import platform
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from harness import KERNELS, LARGE, executors, has_sandbox, stat_fields
+from harness import AS_NOBODY, KERNELS, LARGE, executors, has_sandbox, stat_fields
 from local_pool import POCL_ICD, until
 
 GREEDY = KERNELS / "greedy.cl"
@@ -23,7 +22,6 @@ LIMITS = {"tasks": TASKS, "disk-bytes": "24MiB", "disk-files": 400}
 FLAGS = [f"--limit={name}={value}" for name, value in LIMITS.items()]
 # Caches are then in the worker's own folder, where nothing of other tests' is lost with them.
 OWN_CACHE = {"POCL_CACHE_DIR": ""}
-NOBODY = 65534
 
 
 @pytest.fixture(scope="module")
@@ -57,16 +55,8 @@ def ordinary(lab):
     """The name of a worker that is not root."""
     if os.geteuid() != 0:
         return "small"
-    # That user may not be able to reach the build.
-    for folder in ("bin/encke", "libexec/encke/encke-executor-opencl"):
-        (lab.folder / folder).parent.mkdir(parents=True)
-        shutil.copy(lab.program.parents[1] / folder, lab.folder / folder)
-    (lab.folder / "worker-ordinary").mkdir()
-    os.chown(lab.folder / "worker-ordinary", NOBODY, NOBODY)
-    lab.folder.chmod(0o755)
-    under = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-    program = lab.folder / "bin/encke"
-    join(lab, "ordinary", *FLAGS, under=under, program=program, OCL_ICD_VENDORS=str(POCL_ICD))
+    program = lab.install_for_nobody("worker-ordinary")
+    join(lab, "ordinary", *FLAGS, under=AS_NOBODY, program=program, OCL_ICD_VENDORS=str(POCL_ICD))
     return "ordinary"
 
 

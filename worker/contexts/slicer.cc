@@ -13,8 +13,6 @@ constexpr int kMaxKernelsInSlice = 16;
 // Rough figures suffice, since they only decide where to cut.
 constexpr double kCommandSeconds = 2e-6;
 constexpr double kCopiedBytesPerSecond = 5e9;
-// No sum of this many arrays can overflow.
-constexpr uint64_t kMaxArrayBytes = uint64_t{1} << 48;
 
 double CopySeconds(const v1::Command& command) {
   const auto bytes = [](const v1::MemoryRange& range) {
@@ -86,7 +84,8 @@ absl::Status Slicer::Account(const v1::Command& command) {
   }
   if (!command.has_allocate()) return absl::OkStatus();
   const v1::MemoryRange& array = command.allocate();
-  if (arrays_.size() == schema::kMaxArraysInContext || array.size_bytes() > kMaxArrayBytes ||
+  if (arrays_.size() == schema::kMaxArraysInContext ||
+      array.size_bytes() > schema::kMaxArrayBytes ||
       !arrays_.try_emplace(array.memory(), array.size_bytes()).second) {
     return Invalid("a context has at most ", schema::kMaxArraysInContext,
                    " arrays, each with a number of its own and of a size that a device could have");

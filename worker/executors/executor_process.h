@@ -77,7 +77,8 @@ class ExecutorProcess {
 
   // Frees the named buffers in the device's memory, or all of them if `names` is unset.
   void Forget(const std::optional<std::vector<std::string>>& names);
-  // Has it leave nothing in the device's memory, and returns whether it has done so.
+  // Moves a context's arrays to the host's memory, and frees the buffers that jobs have left on the
+  // device. Returns whether that succeeded.
   bool Spill();
   absl::Time last_used() const { return stage_began_; }
   bool keeps_buffers() const { return keeps_buffers_; }

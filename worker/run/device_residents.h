@@ -8,6 +8,8 @@
 #include <list>
 #include <mutex>
 
+#include "proto/commands.h"
+
 namespace encke::worker {
 
 class DeviceResidents {
@@ -31,7 +33,7 @@ class DeviceResidents {
     // Call with the device's turn. The others spill, those that ran longest ago first, until there
     // is room for `wanted_bytes` of this one's.
     void MakeRoom(uint64_t wanted_bytes, uint64_t memory_bytes) {
-      const uint64_t capacity_bytes = memory_bytes / 10 * 9;
+      const uint64_t capacity_bytes = schema::ArrayCapacityOf(memory_bytes);
       const std::lock_guard lock(all_.mutex_);
       auto& residents = all_.residents_;
       residents.splice(residents.end(), residents, std::ranges::find(residents, this));

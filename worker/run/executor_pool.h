@@ -37,7 +37,7 @@ class ExecutorPool {
 
   // Has every executor free these buffers in the device's memory.
   void Forget(const std::vector<std::string>& names);
-  // Has them free all their buffers there, and waits for that.
+  // Empties every executor's part of the device's memory, and waits for that.
   void SpillAll();
   size_t size() const { return executors_.size(); }
 

@@ -8,7 +8,6 @@ namespace {
 
 // So many commands are worth a batch, even if the program has yet to wait.
 constexpr uint64_t kCommandsForBatch = 64;
-constexpr uint64_t kMaxArrayBytes = uint64_t{1} << 48;
 constexpr absl::Duration kCloseWait = absl::Seconds(2);
 
 }  // namespace
@@ -82,7 +81,7 @@ std::shared_ptr<EventState> ContextEngine::Append(LogEntry entry) {
 }
 
 absl::StatusOr<uint64_t> ContextEngine::Allocate(uint64_t size_bytes) {
-  if (size_bytes == 0 || size_bytes > kMaxArrayBytes) {
+  if (size_bytes == 0 || size_bytes > schema::kMaxArrayBytes) {
     return Invalid("an array of ", size_bytes, " bytes is empty or too large; check its shape");
   }
   std::unique_lock lock(mutex_);
