@@ -21,7 +21,7 @@ double PoolDevice::ContextLoad(const std::string& except) const {
 double PoolDevice::WaitForContexts() const {
   double seconds = 0;
   for (const auto& [key, share] : contexts) {
-    seconds = std::max(seconds, share.load * std::max(share.launch_seconds, schema::kSliceSeconds));
+    seconds = std::max(seconds, share.load * std::max(share.launch_seconds, schema::kTurnSeconds));
   }
   return seconds;
 }

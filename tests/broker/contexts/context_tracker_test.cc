@@ -125,6 +125,13 @@ TEST_F(ContextTrackerTest, ItReturnsToALostWorkerOnlyOnceThatMustBeAlive) {
   EXPECT_THAT(Record("c").reservation().move_reason(), HasSubstr("worker=a"));
 }
 
+TEST_F(ContextTrackerTest, AJobIsExpectedToWaitOneLaunchBehindABusyContext) {
+  pool_.AddDevice("a/cpu0");
+  Reserve("c");
+  ReportBusy("c", 1);
+  EXPECT_DOUBLE_EQ(pool_.scheduler().pool().devices().at("a/cpu0").WaitForContexts(), 0.01);
+}
+
 // Workers come, go and answer late, the broker crashes, and clients ask again.
 TEST_F(ContextTrackerTest, OnlyTheLatestEpochOfAnOpenContextIsEverAssigned) {
   std::mt19937 random(1);
