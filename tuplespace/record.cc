@@ -27,6 +27,11 @@ TuplePtr TupleRef::Load() const {
   return tuple != nullptr ? *tuple : std::get<1>(form_)->Load();
 }
 
+std::string StoredValue::Encode() const {
+  const auto* tuple = std::get_if<TupleRef>(&form_);
+  return tuple != nullptr ? tuple->Load()->SerializeAsString() : std::get<std::string>(form_);
+}
+
 absl::string_view Record::key() const {
   if (const auto* parsed = std::get_if<TuplePtr>(&form_)) return (*parsed)->key();
   if (const auto* spilled = std::get_if<Spilled>(&form_)) return (*spilled)->key;
@@ -56,10 +61,10 @@ uint64_t Record::spilled_bytes() const {
   return spilled != nullptr ? (*spilled)->body.size_bytes() : 0;
 }
 
-std::string Record::Encode() const {
+StoredValue Record::stored_value() const {
   const auto* packed = std::get_if<Packed>(&form_);
-  if (packed == nullptr) return tuple()->SerializeAsString();
-  return {packed->encoding.get(), packed->size};
+  if (packed == nullptr) return StoredValue(ref());
+  return std::string(packed->encoding.get(), packed->size);
 }
 
 void Record::Spill(SpillFile& file) {

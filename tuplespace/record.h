@@ -38,6 +38,22 @@ class TupleRef {
   std::variant<TuplePtr, std::shared_ptr<const SpilledTuple>> form_;
 };
 
+// The bytes that a store keeps under one key. A tuple is encoded only when the store asks, on any
+// thread, so that a batch does not bring all its spilled bodies back into memory at once.
+class StoredValue {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): bytes are already a value.
+  StoredValue(std::string bytes) : form_(std::move(bytes)) {}
+  StoredValue(const char* bytes) : form_(std::string(bytes)) {}
+  // NOLINTEND(google-explicit-constructor)
+  explicit StoredValue(TupleRef tuple) : form_(std::move(tuple)) {}
+
+  std::string Encode() const;
+
+ private:
+  std::variant<std::string, TupleRef> form_;
+};
+
 class Record {
  public:
   Record(TuplePtr tuple, uint64_t bytes)
@@ -54,7 +70,7 @@ class Record {
   TupleRef ref() const;
   // How many of the tuple's bytes are on disk.
   uint64_t spilled_bytes() const;
-  std::string Encode() const;
+  StoredValue stored_value() const;
 
   // A large tuple is left as it is, since it would gain little and be slow to parse.
   void Pack();

@@ -28,7 +28,7 @@ absl::Status Space::Follow(const std::vector<Write>& writes) {
     if (id && tuples_.contains(*id)) Extract(*id);
   }
   for (const Write& write : writes) {
-    if (write.value) ENCKE_TRY(AsDamage(write.key, Load(write.key, *write.value)));
+    if (write.value) ENCKE_TRY(AsDamage(write.key, Load(write.key, write.value->Encode())));
   }
   for (const Write& write : writes) {
     if (write.value) continue;
@@ -69,14 +69,14 @@ absl::Status Space::Load(const std::string& key, const std::string& value) {
 }
 
 Batch Space::TakeBatch() {
-  const auto encode_lease = [this](uint64_t id) -> std::optional<std::string> {
+  const auto encode_lease = [this](uint64_t id) -> std::optional<StoredValue> {
     const auto found = leases_.find(id);
     if (found == leases_.end()) return std::nullopt;
     return EncodeLease(found->second.ttl, found->second.owner);
   };
   const auto encode_tuple = [this](uint64_t id) {
     const auto found = tuples_.find(id);
-    return found == tuples_.end() ? std::nullopt : std::optional(found->second.Encode());
+    return found == tuples_.end() ? std::nullopt : std::optional(found->second.stored_value());
   };
   Batch batch{.term = position_.term, .number = ++position_.last_batch};
   batch.writes.reserve(dirty_leases_.size() + dirty_tuples_.size());

@@ -60,18 +60,25 @@ std::optional<SpillFile::Extent> SpillFile::Write(const std::string& bytes) {
       disk.f_bavail * disk.f_frsize < kLeftForStoreBytes + length_bytes) {
     return std::nullopt;
   }
-  std::vector<uint64_t>& holes = holes_[length_bytes];
-  if (holes.empty()) holes.push_back(std::exchange(end_, end_ + length_bytes));
-  Extent extent(shared_from_this(), holes.back(), bytes);
-  holes.pop_back();
+  Extent extent(shared_from_this(), Allocate(length_bytes), bytes);
   if (!WriteAt(file_.get(), extent.offset_, bytes).ok()) return std::nullopt;
   return extent;
+}
+
+uint64_t SpillFile::Allocate(uint64_t length_bytes) {
+  const std::lock_guard lock(mutex_);
+  std::vector<uint64_t>& holes = holes_[length_bytes];
+  if (holes.empty()) return std::exchange(end_, end_ + length_bytes);
+  const uint64_t offset = holes.back();
+  holes.pop_back();
+  return offset;
 }
 
 // Even if the file system cannot punch holes, the range is reused.
 void SpillFile::Free(uint64_t offset, uint64_t length_bytes) {
   fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
             static_cast<off_t>(length_bytes));
+  const std::lock_guard lock(mutex_);
   holes_[length_bytes].push_back(offset);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,7 +16,7 @@
 
 namespace encke::tuplespace {
 
-// Used on one thread.
+// Thread-safe, since the journal's thread reads bodies and may hold the last reference to one.
 class SpillFile : public std::enable_shared_from_this<SpillFile> {
  public:
   // A range of the file, which is freed when the object is destroyed.
@@ -45,9 +46,11 @@ class SpillFile : public std::enable_shared_from_this<SpillFile> {
   std::optional<Extent> Write(const std::string& bytes);
 
  private:
+  uint64_t Allocate(uint64_t length_bytes);
   void Free(uint64_t offset, uint64_t length_bytes);
 
   const Fd file_;
+  std::mutex mutex_;
   uint64_t end_ = 0;
   // The offsets of free ranges, by their length. Without reuse the file would grow without end.
   absl::flat_hash_map<uint64_t, std::vector<uint64_t>> holes_;

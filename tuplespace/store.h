@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tuplespace/record.h"
 
 namespace encke::tuplespace {
 
 struct Write {
   std::string key;
   // If unset, the write deletes the key.
-  std::optional<std::string> value;
+  std::optional<StoredValue> value;
 };
 
 // A batch is applied atomically, and only if `term` is the store's current term and `number`

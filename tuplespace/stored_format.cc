@@ -68,7 +68,7 @@ void DirtySet::MarkRemoved(uint64_t id) {
   entries_.erase(found);
 }
 
-void DirtySet::TakeWrites(absl::FunctionRef<std::optional<std::string>(uint64_t id)> encode,
+void DirtySet::TakeWrites(absl::FunctionRef<std::optional<StoredValue>(uint64_t id)> encode,
                           std::vector<Write>& writes) {
   for (const auto& [id, entry] : entries_) writes.push_back({StoreKey(prefix_, id), encode(id)});
   entries_.clear();

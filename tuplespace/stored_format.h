@@ -32,7 +32,7 @@ class DirtySet {
   // An entry that never reached the store needs no deletion, and is forgotten.
   void MarkRemoved(uint64_t id);
   // Appends a write for each id, and empties the set. `encode` returns nothing for a removed id.
-  void TakeWrites(absl::FunctionRef<std::optional<std::string>(uint64_t id)> encode,
+  void TakeWrites(absl::FunctionRef<std::optional<StoredValue>(uint64_t id)> encode,
                   std::vector<Write>& writes);
 
   size_t size() const { return entries_.size(); }

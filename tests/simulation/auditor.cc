@@ -51,7 +51,8 @@ void Auditor::Apply(const std::string& bytes) {
   world().Require(followed.ok(), followed.message());
   for (const tuplespace::Write& write : writes) {
     v1::Tuple tuple;
-    if (!write.key.starts_with("t/") || !write.value || !tuple.ParseFromString(*write.value))
+    if (!write.key.starts_with("t/") || !write.value ||
+        !tuple.ParseFromString(write.value->Encode()))
       continue;
     if (tuple.type() == schema::kDecision) CheckDecision(tuple);
     if (tuple.type() == schema::kResult) CheckResult(tuple);

@@ -1,4 +1,8 @@
 // Tests of tuples whose bodies are spilled to disk.
+#include <malloc.h>
+
+#include <thread>
+
 #include "base/files.h"
 #include "tests/support/support.h"
 #include "tuplespace/space.h"
@@ -39,7 +43,7 @@ TEST_F(Spilling, BodiesLeaveMemoryAndComeBackWhole) {
   ASSERT_EQ(found.size(), 1);
   EXPECT_EQ(found[0]->body().value(), BodyOf(23));
   for (const tuplespace::Write& write : space_.TakeBatch().writes) {
-    EXPECT_GT(write.value->size(), kBodyBytes);
+    EXPECT_GT(write.value->Encode().size(), kBodyBytes);
   }
 }
 
@@ -49,6 +53,23 @@ TEST_F(Spilling, AReferenceOutlastsItsTupleAndTheReuseOfTheFile) {
   for (int number = 2; number < 40; ++number) Write(number);
   EXPECT_EQ(snapshot.at(0).Load()->body().value(), BodyOf(1));
   EXPECT_EQ(space_.Find("big", "1")->body().value(), BodyOf(31));
+}
+
+TEST_F(Spilling, ABatchLeavesItsBodiesOnDiskUntilTheStoreAsksForEach) {
+  for (int number = 0; number < 10; ++number) Write(number);
+  const size_t heap_bytes = mallinfo2().uordblks;
+  const Batch batch = space_.TakeBatch();
+  EXPECT_LT(mallinfo2().uordblks, heap_bytes + kBodyBytes);
+
+  // The space goes on, and replaces every tuple, while another thread commits the batch.
+  std::jthread committer([&] {
+    for (int number = 0; number < 10; ++number) {
+      const tuplespace::Write& write = batch.writes.at(number);
+      EXPECT_EQ(testing::Must(DecodeTuple(write.key, write.value->Encode()))->body().value(),
+                BodyOf(number));
+    }
+  });
+  for (int number = 10; number < 40; ++number) Write(number);
 }
 
 TEST_F(Spilling, AFailedTransactionPutsASpilledTupleBack) {

@@ -65,7 +65,7 @@ class EtcdStore final : public Store {
     log_ = std::make_unique<etcd::SpaceLog>(options_);
     Position position;
     for (const Write& write : TakeOver(options_, *log_, position)) {
-      if (write.value) ENCKE_TRY(visit(write.key, *write.value));
+      if (write.value) ENCKE_TRY(visit(write.key, write.value->Encode()));
     }
     return position;
   }

@@ -203,7 +203,7 @@ absl::StatusOr<SpaceLog::Draft> SpaceLog::PrepareDraft(const tuplespace::Batch& 
   for (const tuplespace::Write& write : batch.writes) {
     Record::Entry& entry = *draft.record.add_writes();
     entry.set_key(write.key);
-    if (write.value) entry.set_value(*write.value);
+    if (write.value) entry.set_value(write.value->Encode());
   }
   draft.position.set_term(batch.term);
   draft.position.set_last_batch(batch.number);

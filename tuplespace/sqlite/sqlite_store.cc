@@ -309,7 +309,7 @@ class SqliteStore final : public Store {
       ENCKE_TRY(Bind(erase_, 1, write.key));
       return Run(erase_);
     }
-    const std::string& value = *write.value;
+    const std::string value = write.value->Encode();
     ENCKE_TRY(Bind(put_, 1, write.key));
     sqlite3_bind_int64(put_.get(), 2, EntryChecksum(write.key, value));
     ENCKE_TRY(Bind(put_, 3, value));

@@ -21,7 +21,7 @@ class EtcdLogTest : public ::testing::Test {
   static void Apply(const std::vector<Write>& writes, Entries& entries) {
     for (const Write& write : writes) {
       entries.erase(write.key);
-      if (write.value) entries[write.key] = *write.value;
+      if (write.value) entries[write.key] = write.value->Encode();
     }
   }
 
