@@ -5,6 +5,8 @@ encke_library(client
           internal/buffer_operations.cc internal/buffer_state.cc internal/job_calls.cc
           internal/job_runner.cc internal/job_table.cc internal/job_transfers.cc internal/outputs.cc
           internal/prepared_request.cc internal/reply_stream.cc internal/store_access.cc
+          internal/chains/chain_fuser.cc internal/chains/chain_link.cc
+          internal/chains/fused_sequence.cc
           internal/contexts/checkpoint.cc internal/contexts/command_link.cc
           internal/contexts/context_driver.cc internal/contexts/context_engine.cc
           internal/contexts/event_pump.cc internal/contexts/host_bytes.cc

@@ -35,9 +35,9 @@ struct Client::Parts {
     jobs.Close();
   }
 
-  // For questions about jobs, of which the broker learns only after a delay if they went direct.
+  // For questions about jobs, of which the broker learns late if they go direct or are fused.
   BrokerConnection& InformedBroker() {
-    jobs.SettleDirectJobs();
+    jobs.InformBroker();
     return broker;
   }
 
@@ -113,13 +113,13 @@ std::vector<Job> Client::SubmitAll(std::span<const Request> requests, absl::Time
 absl::StatusOr<v1::Explanation> Client::DryRun(const Request& request) {
   ENCKE_ASSIGN(auto prepared, PreparedRequest::ForSubmit(request, parts_->store.buffer_prefix()));
   prepared.AddSources(prepared.mutable_submission());
-  return parts_->broker.Invoke<v1::Explanation>({"DryRun"}, prepared.submission());
+  return parts_->InformedBroker().Invoke<v1::Explanation>({"DryRun"}, prepared.submission());
 }
 
 absl::StatusOr<Job> Client::Follow(const std::string& id, const std::vector<Output>& outputs,
                                    absl::Time deadline) {
   ENCKE_ASSIGN(auto prepared, PreparedRequest::ForFollow(id, outputs));
-  parts_->jobs.SettleDirectJobs();
+  parts_->jobs.InformBroker();
   ENCKE_ASSIGN(PendingJobPtr pending, parts_->jobs.Submit(std::move(prepared), deadline));
   return Job(std::move(pending));
 }
@@ -154,8 +154,8 @@ absl::StatusOr<uint64_t> Client::Save(const Buffer& buffer, const std::filesyste
 }
 
 absl::StatusOr<std::vector<v1::Buffer>> Client::ListBuffers() {
-  return parts_->broker.ListAll<v1::ListBuffersRequest>("ListBuffers",
-                                                        &v1::BufferList::mutable_buffers);
+  return parts_->InformedBroker().ListAll<v1::ListBuffersRequest>("ListBuffers",
+                                                                  &v1::BufferList::mutable_buffers);
 }
 
 absl::StatusOr<v1::Buffer> Client::Drop(const Buffer& buffer) {

@@ -45,6 +45,8 @@ class Kernel {
 
   // Serialises the kernel for Backend::Load.
   virtual absl::StatusOr<std::string> Export() const = 0;
+  // Whether it is known to have mutable variables in global memory.
+  virtual bool has_variables() const { return false; }
 };
 
 using KernelOrError = absl::StatusOr<std::unique_ptr<Kernel>>;

@@ -132,6 +132,10 @@ absl::Status CommandRunner::Launch(const v1::Command::Launch& launch) {
   if (kernel == kernels_.size() || !call.steps().empty() || call.rounds() > 1) {
     return LaunchRefused("a command launches one known kernel, once");
   }
+  if (launch.refuse_variables() && kernels_[kernel]->has_variables()) {
+    return LaunchRefused("the kernel has __device__ variables, which a context does not keep; ",
+                         "give its source too if it only reads them, or else pass them as arrays");
+  }
   ENCKE_ASSIGN(std::vector<HostBuffer> host, parts_.staging.Stage(call, files_));
   ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, kernels_.subspan(kernel, 1)));
   ENCKE_ASSIGN(std::vector<View> views,

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/status.h"
+#include "executor/failure.h"
 
 namespace encke::executor {
 
@@ -29,14 +30,27 @@ absl::Status QueuedCall::Enqueue(const Schedule& schedule, Reporter& reporter, b
   for (size_t position = 0; position < host_.size(); ++position) {
     if (!host_[position].bytes.empty()) ENCKE_TRY(CopyIn(host_[position], buffers_[position].view));
   }
-  ENCKE_TRY(schedule.ForEachLaunch([&](size_t step, const Slots& slots) {
+  const auto launch = [&](size_t step, const Slots& slots) {
+    ENCKE_TRY(ZeroBefore(*schedule.steps()[step].call, slots));
     return launcher->Launch(step, slots, buffers_, reporter);
-  }));
+  };
+  ENCKE_TRY(schedule.ForEachLaunch(launch));
   for (size_t position = 0; position < host_.size(); ++position) {
     HostBuffer& host = host_[position];
     if (!host.copy_back || host.bytes.empty()) continue;
     ENCKE_TRY(queue.Read(buffers_[position].view, host.bytes));
     host.overwritten = true;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status QueuedCall::ZeroBefore(const v1::Call& step, const Slots& slots) {
+  for (int position = 0; position < step.bindings_size(); ++position) {
+    const std::optional<uint32_t> slot = slots[position];
+    if (!step.bindings(position).zeroed() || !slot) continue;
+    const auto& [view, written] = buffers_[*slot];
+    if (!written) return LaunchRefused("only a buffer that is written can be zeroed");
+    if (view.size_bytes > 0) ENCKE_TRY(FillWithZeros(backend_.queue(), view));
   }
   return absl::OkStatus();
 }

@@ -25,6 +25,7 @@ class QueuedCall {
   uint64_t uploaded_bytes() const { return uploaded_bytes_; }
 
  private:
+  absl::Status ZeroBefore(const v1::Call& step, const Slots& slots);
   absl::Status CopyIn(HostBuffer& host, View& view);
 
   Backend& backend_;

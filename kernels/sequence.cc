@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -23,6 +24,12 @@ int PositionOf(const v1::Signature& signature, const std::string& name) {
   if (int position = 0; absl::SimpleAtoi(name, &position) && position >= 0) return position;
   const auto& parameters = signature.parameters();
   return std::ranges::find(parameters, name, &v1::Parameter::name) - parameters.begin();
+}
+
+// The name of the job's array that a step's argument is, if it is one.
+const std::string* ArrayOf(const v1::Argument& argument) {
+  if (argument.has_zeroed()) return &argument.zeroed();
+  return argument.has_same() ? &argument.same() : nullptr;
 }
 
 absl::StatusOr<Positions> IndexArraysByName(const v1::Submission& submission) {
@@ -51,16 +58,19 @@ absl::StatusOr<v1::Signature> SignatureOfArrays(std::span<const v1::Reading* con
   for (size_t step = 0; step < readings.size(); ++step) {
     const v1::Signature& signature = readings[step]->signature();
     for (const v1::Argument& argument : submission.steps(step).arguments()) {
-      if (!argument.has_same()) continue;
-      const auto found = positions.find(argument.same());
+      const std::string* name = ArrayOf(argument);
+      if (name == nullptr) continue;
+      const auto found = positions.find(*name);
       if (found == positions.end()) {
-        return Invalid("step ", step + 1, ": the sequence has no array ", Quoted(argument.same()));
+        return Invalid("step ", step + 1, ": the sequence has no array ", Quoted(*name));
       }
       v1::Parameter& array = *arrays.mutable_parameters(found->second);
       const int position = PositionOf(signature, argument.name());
       const bool known = position < signature.parameters_size();
       if (known && array.lanes() == 0) array.MergeFrom(signature.parameters(position));
-      if (!known || signature.parameters(position).written()) array.set_written(true);
+      if (!known || signature.parameters(position).written() || argument.has_zeroed()) {
+        array.set_written(true);
+      }
     }
   }
   for (int i = 0; i < arrays.parameters_size(); ++i) {
@@ -78,16 +88,19 @@ absl::StatusOr<v1::Call> BindStep(const v1::Reading& reading, const v1::Step& st
   *step_submission.mutable_symbols() = step.symbols();
   *step_submission.mutable_arguments() = step.arguments();
   for (v1::Argument& argument : *step_submission.mutable_arguments()) {
-    if (!argument.has_same()) continue;
-    const v1::Array& shared = job.bindings(positions.at(argument.same())).buffer();
+    const std::string* name = ArrayOf(argument);
+    if (name == nullptr) continue;
+    const v1::Array& shared = job.bindings(positions.at(*name)).buffer();
     *argument.mutable_array() = schema::LayoutOf(shared);
     argument.mutable_array()->set_buffer("shared");
   }
   ENCKE_ASSIGN(v1::Call call, Bind(reading, step_submission));
   for (const v1::Argument& argument : step.arguments()) {
-    if (!argument.has_same()) continue;
-    call.mutable_bindings(PositionOf(reading.signature(), argument.name()))
-        ->set_same_as(positions.at(argument.same()));
+    const std::string* name = ArrayOf(argument);
+    if (name == nullptr) continue;
+    v1::Binding& binding = *call.mutable_bindings(PositionOf(reading.signature(), argument.name()));
+    binding.set_same_as(positions.at(*name));
+    binding.set_zeroed(argument.has_zeroed());
   }
   for (const v1::Binding& binding : call.bindings()) {
     if (!binding.has_buffer()) continue;
@@ -95,6 +108,23 @@ absl::StatusOr<v1::Call> BindStep(const v1::Reading& reading, const v1::Step& st
                    " is a buffer: give it to the sequence, and name it here with Same");
   }
   return call;
+}
+
+// Each kernel is built on its own, and so has its own copy of a variable.
+absl::Status CheckVariables(std::span<const v1::Reading* const> readings) {
+  const absl::flat_hash_set<const v1::Reading*> kernels(readings.begin(), readings.end());
+  for (const v1::Reading* writer : kernels) {
+    for (const v1::Variable& variable : writer->signature().variables()) {
+      const auto shares_it = [&](const v1::Reading* other) {
+        return other != writer && std::ranges::count(other->signature().variables(),
+                                                     variable.name(), &v1::Variable::name) > 0;
+      };
+      if (!variable.written() || std::ranges::none_of(kernels, shares_it)) continue;
+      return Invalid("a sequence's kernels cannot share the variable ", variable.name(), ", which ",
+                     KernelName(*writer), " may write: pass it as a buffer");
+    }
+  }
+  return absl::OkStatus();
 }
 
 v1::Workload MeanWorkload(const v1::Call& job) {
@@ -130,6 +160,7 @@ absl::StatusOr<v1::Call> BindSequence(std::span<const v1::Reading* const> readin
   if (submission.has_launch() || !submission.symbols().empty()) {
     return Invalid("a sequence has no launch or symbols of its own: give them to its steps");
   }
+  ENCKE_TRY(CheckVariables(readings));
   ENCKE_ASSIGN(const Positions positions, IndexArraysByName(submission));
   ENCKE_ASSIGN(const v1::Signature arrays, SignatureOfArrays(readings, submission, positions));
   ENCKE_ASSIGN(v1::Call job, BindArguments(arrays, submission));

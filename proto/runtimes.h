@@ -18,6 +18,9 @@
 
 namespace encke::schema {
 
+// As in Runtime.revision.
+inline constexpr uint32_t kWorkerRevision = 1;
+
 // The runtime through which a device runs kernels of this API: one that can build, if there are
 // several. Null if it has none.
 inline const v1::Runtime* RuntimeFor(const v1::Device& device, v1::Api api) {

@@ -24,7 +24,7 @@ constexpr uint64_t kMaxCommonBytes = 4 * kKiB;
 absl::StatusOr<v1::Job> CommonPart(const v1::Job& given) {
   if (given.ByteSizeLong() > kMaxCommonBytes) return Invalid("the jobs' common part is too large");
   ENCKE_TRY(CheckName("a kernel's hash", given.kernel()));
-  ENCKE_TRY(CheckName("a context's id", given.reservation()));
+  if (!given.reservation().empty()) ENCKE_TRY(CheckName("a context's id", given.reservation()));
   ENCKE_TRY(CheckName("a job's id", given.placed_as()));
   v1::Job job;
   job.set_state(v1::Job::SUCCEEDED);
@@ -157,9 +157,12 @@ v1::Decision DecisionOfDirectJob(const tuplespace::Space& space, const std::stri
     decision.add_candidates()->set_device(job.device());
     decision.set_reason("its record has expired");
   }
-  decision.set_reason(absl::StrCat("its client sent it straight to the device, under reservation ",
-                                   job.reservation(), ", as the broker had placed job ",
-                                   job.placed_as(), " of the same kind: ", decision.reason()));
+  const std::string how =
+      job.reservation().empty()
+          ? absl::StrCat("fused it with its neighbours in a chain, into job ", job.placed_as())
+          : absl::StrCat("sent it straight to the device, under reservation ", job.reservation(),
+                         ", as the broker had placed job ", job.placed_as(), " of the same kind");
+  decision.set_reason(absl::StrCat("its client ", how, ": ", decision.reason()));
   decision.mutable_attempt()->set_number(1);
   decision.set_verdict(v1::Decision::PLACED);
   decision.set_chosen(job.device());

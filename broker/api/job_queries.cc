@@ -106,7 +106,7 @@ bool PassesFilters(const v1::Job& job, const v1::ListJobsRequest& request) {
 
 std::vector<v1::Decision> DecisionsOf(const tuplespace::Space& space, const std::string& key,
                                       const v1::Job& job) {
-  if (job.reservation().empty()) return ReadDecisions(space, key);
+  if (job.placed_as().empty()) return ReadDecisions(space, key);
   return {DecisionOfDirectJob(space, schema::UserOf(key), job)};
 }
 

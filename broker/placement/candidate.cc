@@ -147,6 +147,9 @@ Reason Unwanted(const SchedulingClass& job_class, const Candidate& candidate,
   if (job_class.is_context && device.kind() == v1::Device::FPGA) {
     return "an FPGA serves one process at a time, so it takes only jobs";
   }
+  if ((job_class.is_context || job_class.zeroes_arrays) && runtime.revision() < 1) {
+    return "its worker is too old for this; upgrade it";
+  }
   const KernelNeeds& needs = candidate.needs();
   if (!needs.binary) return std::nullopt;
   return needs.api == v1::API_CUDA ? ForAnotherGpu(*needs.binary, runtime)

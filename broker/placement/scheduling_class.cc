@@ -154,13 +154,16 @@ SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash fact
     if (binding.buffer().has_buffer()) add_to(job_class.sent_bytes);
     if (binding.returned()) add_to(job_class.returned_bytes);
   }
+  job_class.zeroes_arrays = std::ranges::any_of(request.call().steps(), [](const v1::Call& step) {
+    return std::ranges::any_of(step.bindings(), &v1::Binding::zeroed);
+  });
   return job_class;
 }
 
 std::string SchedulingClass::Key() const {
-  std::string key =
-      absl::StrCat(user, " ", priority, no_port ? "n " : " ", largest_buffer_bytes, " ",
-                   total_bytes, " ", bulk_bytes, " ", returned_bytes, " ", sent_bytes);
+  std::string key = absl::StrCat(user, " ", priority, no_port ? "n" : "",
+                                 zeroes_arrays ? "z " : " ", largest_buffer_bytes, " ", total_bytes,
+                                 " ", bulk_bytes, " ", returned_bytes, " ", sent_bytes);
   const auto add = [&](const char* mark, const std::vector<Selector>& selectors) {
     for (const Selector& one : selectors) {
       absl::StrAppend(&key, mark, one.text().size(), ":", one.text());

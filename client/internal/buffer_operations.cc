@@ -163,6 +163,7 @@ absl::StatusOr<Result> BufferOperations::Fetch(const Buffer& buffer, const Outpu
                                                const std::optional<ByteRange>& range,
                                                const MoveOptions& options) {
   ENCKE_TRY(CheckDestinations({output}));
+  jobs_.InformBrokerOf(buffer);
   MoveSession session(connection_, store_, options);
   ENCKE_ASSIGN(const v1::Move move, session.PrepareLocate(buffer));
   ENCKE_ASSIGN(const Outcome found, session.CallBroker(move));
@@ -228,6 +229,7 @@ absl::StatusOr<Buffer> BufferOperations::Put(const Array& array, const PutOption
 
 absl::StatusOr<v1::Traffic> BufferOperations::Copy(const Buffer& buffer, const std::string& worker,
                                                    const MoveOptions& options) {
+  jobs_.InformBrokerOf(buffer);
   MoveSession session(connection_, store_, options);
   ENCKE_ASSIGN(v1::Move move, session.PrepareLocate(buffer));
   ENCKE_ASSIGN(const Outcome found, session.CallBroker(move));
@@ -240,6 +242,7 @@ absl::StatusOr<v1::Traffic> BufferOperations::Copy(const Buffer& buffer, const s
 }
 
 absl::StatusOr<v1::Buffer> BufferOperations::Drop(const Buffer& buffer) {
+  if (buffer.state().producer_unsent || buffer.state().NamesProduct()) jobs_.InformBroker();
   v1::BufferNames names;
   names.add_ids(buffer.id());
   ENCKE_ASSIGN(const auto dropped, connection_.Invoke<v1::BufferList>({"DropBuffers"}, names));

@@ -1,8 +1,10 @@
 #include "client/internal/buffer_state.h"
 
+#include "absl/strings/match.h"
 #include "base/text.h"
 #include "client/internal/broker_connection.h"
 #include "client/internal/waiting.h"
+#include "proto/buffers.h"
 #include "proto/schema.h"
 
 namespace encke::client {
@@ -51,6 +53,18 @@ std::optional<absl::Status> BufferState::AwaitOutcome(absl::Time deadline) const
   AwaitUntil(changed_, lock, deadline, [this] { return outcome_.has_value(); });
   return outcome_;
 }
+
+std::optional<v1::Array> BufferState::layout() const {
+  const std::lock_guard lock(mutex_);
+  return layout_;
+}
+
+void BufferState::SetLayout(const v1::Array& array) {
+  const std::lock_guard lock(mutex_);
+  layout_ = schema::LayoutOf(array);
+}
+
+bool BufferState::NamesProduct() const { return is_named_ && absl::StrContains(id(), ':'); }
 
 bool BufferState::SetOutcome(const absl::Status& outcome) {
   if (outcome_) return false;

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "client/buffer.h"
+#include "encke/v1/buffer.pb.h"
 
 namespace encke::client {
 
@@ -31,10 +32,10 @@ class DropBatcher : public std::enable_shared_from_this<DropBatcher> {
 };
 
 // Thread-safe.
-class BufferState {
+class BufferState : public std::enable_shared_from_this<BufferState> {
  public:
   BufferState(std::string id, std::optional<absl::Status> outcome)
-      : id_(std::move(id)), outcome_(std::move(outcome)) {}
+      : is_named_(outcome.has_value()), id_(std::move(id)), outcome_(std::move(outcome)) {}
   ~BufferState();
 
   std::string id() const;
@@ -50,6 +51,12 @@ class BufferState {
   void Alias(const std::string& id, std::optional<Buffer> owner);
   void Fail(const absl::Status& cause);
 
+  // The type, shape and size, which are known only for the buffers of a chain.
+  std::optional<v1::Array> layout() const;
+  void SetLayout(const v1::Array& array);
+  // Whether the caller named a job's buffer by its id, with no handle from that job.
+  bool NamesProduct() const;
+
   // The job that produces the buffer is being held back, so jobs that read it must be too.
   std::atomic<bool> producer_unsent = false;
 
@@ -57,12 +64,14 @@ class BufferState {
   // Needs the mutex held. Returns false if there was an outcome already.
   bool SetOutcome(const absl::Status& outcome);
 
+  const bool is_named_;
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   std::string id_;
   std::optional<absl::Status> outcome_;
   std::shared_ptr<DropBatcher> drops_;
   std::optional<Buffer> owner_;
+  std::optional<v1::Array> layout_;
 };
 
 }  // namespace encke::client

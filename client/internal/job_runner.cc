@@ -26,13 +26,6 @@ using transport::IsPostponed;
 using transport::IsUnreachable;
 using transport::TransferClient;
 
-void SetPhase(PendingJob& job, Phase phase) {
-  job.phase = phase;
-  for (const auto& [name, buffer] : job.request.kept) {
-    buffer.state().producer_unsent = phase != Phase::kSent;
-  }
-}
-
 void RestartStoreTransfer(const PendingJobPtr& job) {
   std::exchange(job->restart_store_transfer, nullptr)(job);
 }
@@ -64,16 +57,25 @@ void JobRunner::Close() {
              [&] { return open_cancels_ == 0 && std::ranges::none_of(table_.jobs(), cancelling); });
   table_.EndAll(absl::CancelledError("the client was closed before the job ended"));
   direct_.Close(lock);
+  chains_.Close(lock);
   table_.Close(std::move(lock));
 }
 
-void JobRunner::SettleDirectJobs() {
+void JobRunner::InformBroker() {
   std::unique_lock lock(*table_.mutex());
   direct_.Settle(lock);
+  chains_.Settle(lock);
+}
+
+void JobRunner::InformBrokerOf(const Buffer& buffer) {
+  if (!buffer.state().NamesProduct()) return;
+  std::unique_lock lock(*table_.mutex());
+  chains_.Settle(lock);
 }
 
 absl::StatusOr<PendingJobPtr> JobRunner::Submit(PreparedRequest request, absl::Time deadline) {
   if (request.needs_holder) request.mutable_submission().set_holder(BecomeHolder());
+  for (const Buffer& input : request.pooled_inputs) InformBrokerOf(input);
   auto job = std::make_shared<PendingJob>(std::move(request), table_.mutex(), this);
   job->message_bytes = job->request.message.ByteSizeLong();
   std::optional<DirectJob> direct = DirectJob::Of(job->request);
@@ -84,7 +86,7 @@ absl::StatusOr<PendingJobPtr> JobRunner::Submit(PreparedRequest request, absl::T
   if (direct && direct_.TrySubmit(job, *std::move(direct))) return job;
   if (job->request.stages_inputs()) {
     Stage(job);
-  } else {
+  } else if (!chains_.TryHold(job)) {
     Send(job);
   }
   return job;
@@ -119,6 +121,7 @@ void JobRunner::SendHolder() {
 }
 
 void JobRunner::Cancel(const PendingJobPtr& job) {
+  if (!job->ending && job->phase == Phase::kHeld) chains_.Release(*job);
   if (job->ending || job->phase == Phase::kFetching || std::exchange(job->cancelling, true)) return;
   if (job->phase == Phase::kSent || job->ever_sent) SendCancel(job);
   if (job->phase != Phase::kSent) table_.End(job, CancelledResult(job->id));
@@ -203,7 +206,7 @@ void JobRunner::Send(const PendingJobPtr& job) {
       return connection_.RunAfter({}, table_.IfUnchanged(job, end));
     }
   }
-  SetPhase(*job, Phase::kSent);
+  job->SetPhase(Phase::kSent);
   if (run_ == nullptr) return;
   job->ever_sent = true;
   job->request.message.mutable_requests(0)->set_tag(job->tag);
@@ -224,7 +227,7 @@ void JobRunner::Send(const PendingJobPtr& job) {
 
 // Deferred jobs are retried in tag order, so a whole chain follows its first job in one pass.
 void JobRunner::Defer(const PendingJobPtr& job) {
-  SetPhase(*job, Phase::kDeferred);
+  job->SetPhase(Phase::kDeferred);
   if (std::exchange(resend_scheduled_, true)) return;
   connection_.RunAfter(kRetryPause, [this] {
     const std::lock_guard lock(*table_.mutex());
@@ -315,7 +318,7 @@ void JobRunner::Relay(const PendingJobPtr& job, const absl::Status& cause) {
 }
 
 void JobRunner::Stage(const PendingJobPtr& job) {
-  SetPhase(*job, Phase::kStaging);
+  job->SetPhase(Phase::kStaging);
   job->restart_store_transfer = std::bind_front(&JobRunner::Stage, this);
   table_.SetTransfer(job, [this, job, store = store_.endpoint(),
                            inputs = job->request.large_inputs](TransferClient& client) mutable {

@@ -1,11 +1,13 @@
 // Takes each job from its request to its outputs: staging, submission on the broker's Run stream,
-// resubmission, cancellation and fetching. A short job may skip the broker: see direct/.
+// resubmission, cancellation and fetching. A short job may skip the broker (direct/), or be fused
+// with others (chains/).
 //
 // A job with no large buffer touches two threads: the caller's writes the request, and the
 // connection's reads the answer and wakes the caller. The table's threads do whatever blocks.
 #pragma once
 
 #include "base/ids.h"
+#include "client/internal/chains/chain_fuser.h"
 #include "client/internal/direct/direct_jobs.h"
 #include "client/internal/job_table.h"
 
@@ -31,7 +33,9 @@ class JobRunner {
   const std::shared_ptr<DropBatcher>& drops() const { return drops_; }
 
   // Waits until the broker can answer questions about all the jobs so far.
-  void SettleDirectJobs();
+  void InformBroker();
+  // The same, if the broker could otherwise fail to know this buffer.
+  void InformBrokerOf(const Buffer& buffer);
   // Needs the table's mutex.
   DirectJobs& direct() { return direct_; }
 
@@ -78,6 +82,10 @@ class JobRunner {
   // Its mutex also guards the four members above.
   JobTable table_;
   DirectJobs direct_{connection_, store_, table_, [this](const auto& job) { Send(job); }};
+  ChainFuser chains_{connection_,
+                     table_,
+                     {.send = [this](const auto& job) { Send(job); },
+                      .cancel = [this](const auto& job) { Cancel(job); }}};
 };
 
 }  // namespace encke::client

@@ -17,6 +17,13 @@ absl::Status ErrorForDependents(const std::string& id, const absl::Status& error
 
 }  // namespace
 
+void PendingJob::SetPhase(Phase next) {
+  phase = next;
+  for (const auto& [name, buffer] : request.kept) {
+    buffer.state().producer_unsent = phase != Phase::kSent;
+  }
+}
+
 absl::Status PendingJob::ReclaimOutputs() {
   absl::Status status;
   for (const HostBytesPtr& output : std::exchange(lent_outputs, {})) {
@@ -45,6 +52,12 @@ absl::Status JobTable::Add(const PendingJobPtr& job, std::unique_lock<std::mutex
   jobs_.emplace_hint(jobs_.end(), job->tag, job);
   submitted_bytes_ += job->message_bytes;
   return absl::OkStatus();
+}
+
+PendingJobPtr JobTable::AddOwn(PreparedRequest request) {
+  auto job = std::make_shared<PendingJob>(std::move(request), mutex_, nullptr);
+  Retag(job);
+  return job;
 }
 
 void JobTable::Retag(const PendingJobPtr& job) {
@@ -105,6 +118,7 @@ void JobTable::End(const PendingJobPtr& job, absl::StatusOr<Result> outcome) {
                                      : ErrorForDependents(job->id, outcome.status()));
   }
   job->ending = std::move(outcome);
+  if (job->on_end) std::exchange(job->on_end, nullptr)(*job);
   job->transfer_ended.notify_all();
   SetTransfer(job, nullptr);
   if (job->running_transfer == nullptr) Publish(*job);

@@ -9,6 +9,7 @@
 namespace encke::client {
 
 class JobRunner;
+struct Chain;
 using PendingJobPtr = std::shared_ptr<PendingJob>;
 
 // Blocking work, which runs on a transfer thread with no lock held. It returns a continuation,
@@ -20,6 +21,7 @@ struct PendingJob {
   enum class Phase {
     kStaging,   // The inputs are being copied to the broker's store.
     kDeferred,  // An input comes from a job that the broker does not have yet.
+    kHeld,      // The job is in a chain, and may become a step of a sequence.
     kDirect,    // The job is on its way under a reservation, and the broker does not know it.
     kSent,      // The broker has the request, or will get it on the next connection.
     kFetching,  // The job has ended, and its outputs are being fetched.
@@ -32,6 +34,8 @@ struct PendingJob {
         runner(owner),
         request(std::move(prepared)) {}
 
+  // Also tells the job's buffers whether the broker has their producer.
+  void SetPhase(Phase next);
   // Gives `lent_outputs` new memory, since an executor may still be writing the old.
   absl::Status ReclaimOutputs();
 
@@ -51,6 +55,9 @@ struct PendingJob {
   std::optional<uint64_t> kind;
   // The shared arrays that a direct job writes in place.
   std::vector<HostBytesPtr> lent_outputs;
+  std::shared_ptr<Chain> chain;
+  // Called once `ending` is set, while the job still has its request.
+  std::function<void(PendingJob&)> on_end;
   bool ever_sent = false;
   // The broker may have the job from an earlier submission than the latest.
   bool sent_before = false;
@@ -93,6 +100,8 @@ class JobTable {
   // Applies backpressure: waits until the deadline while the table is full.
   absl::Status Add(const PendingJobPtr& job, std::unique_lock<std::mutex>& lock,
                    absl::Time deadline);
+  // Adds a job of the library's own, which stands for others and so does not wait for room.
+  PendingJobPtr AddOwn(PreparedRequest request);
   // Gives the job a new tag, so that the broker's events for the old one are ignored.
   void Retag(const PendingJobPtr& job);
   // Interrupts the job's running transfer, and replaces its queued one. `transfer` may be null.

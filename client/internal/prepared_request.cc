@@ -175,11 +175,11 @@ absl::Status PreparedRequest::AddStepsAndVariants(const Request& request) {
 }
 
 void PreparedRequest::AddBuffers(const Request& request, const v1::Signature& signature) {
-  auto& arguments = *mutable_submission().mutable_arguments();
   for (const auto& [name, buffer] : request.buffers_) {
-    arguments[PositionOf(arguments, name)].mutable_array()->set_pooled(buffer.id());
     pooled_inputs.push_back(buffer);
+    pooled_arguments.push_back(PositionOf(submission().arguments(), name));
   }
+  RenameInputs();
   for (const std::string& given : submission().keep()) {
     const std::string name = ParameterName(signature, given);
     kept.emplace(name, std::make_shared<BufferState>(absl::StrCat(id(), ":", name), std::nullopt));
@@ -199,6 +199,13 @@ void PreparedRequest::UseStagedInputs() {
     v1::Array& array = *mutable_submission().mutable_arguments(input.argument)->mutable_array();
     array.set_buffer(input.buffer);
     array.set_checksum(input.checksum);
+  }
+}
+
+void PreparedRequest::RenameInputs() {
+  for (size_t i = 0; i < pooled_inputs.size(); ++i) {
+    v1::Argument& argument = *mutable_submission().mutable_arguments(pooled_arguments[i]);
+    argument.mutable_array()->set_pooled(pooled_inputs[i].id());
   }
 }
 

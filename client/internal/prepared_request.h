@@ -38,6 +38,8 @@ struct PreparedRequest {
   void AddSources(v1::Submission& submission) const;
   // Copies the large inputs' names and checksums into the submission.
   void UseStagedInputs();
+  // Copies the pool inputs' present ids into the submission. Only for a job that was never sent.
+  void RenameInputs();
   // Sets the outcome of each kept buffer from the broker's answer.
   void ResolveKeptBuffers(const v1::Job& job, const std::shared_ptr<DropBatcher>& drops) const;
   // The MarkFetched request to send once the outputs are in place, if one is needed.
@@ -48,6 +50,8 @@ struct PreparedRequest {
   // Each distinct kernel, with the job's own first.
   std::vector<Kernel> kernels;
   std::vector<Buffer> pooled_inputs;
+  // The position of each among the submission's arguments.
+  std::vector<int> pooled_arguments;
   std::map<std::string, Buffer> kept;
   // The kept buffers are to be freed when the client goes away.
   bool needs_holder = false;

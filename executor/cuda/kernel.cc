@@ -89,6 +89,7 @@ class Kernel final : public executor::Kernel {
   }
 
   absl::StatusOr<std::string> Export() const override { return binary_.Serialize(); }
+  bool has_variables() const override { return has_variables_; }
 
   // Before any part of a call runs, call this for all its steps, and then Prepare for all of them.
   absl::Status Reset(const v1::Call& call, Queue& queue) {

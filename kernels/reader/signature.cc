@@ -105,6 +105,30 @@ void AddSymbols(const ReachableCode& reach, ElementDescriber& describer, v1::Sig
   }
 }
 
+bool IsMutableGlobal(const clang::VarDecl& variable) {
+  const clang::ASTContext& context = variable.getASTContext();
+  if (!variable.hasGlobalStorage() || IsBuiltIn(variable) ||
+      variable.getType().isConstant(context)) {
+    return false;
+  }
+  if (!context.getLangOpts().CUDA) {
+    return variable.getType().getAddressSpace() == clang::LangAS::opencl_global;
+  }
+  return (variable.hasAttr<clang::CUDADeviceAttr>() || variable.isStaticLocal()) &&
+         !variable.hasAttr<clang::CUDASharedAttr>() && !variable.hasAttr<clang::CUDAConstantAttr>();
+}
+
+// If the code is `partial`, the part that is missing may write any of them.
+void AddVariables(const ReachableCode& reach, const std::unordered_set<const clang::Decl*>& written,
+                  bool partial, v1::Signature& signature) {
+  for (const clang::VarDecl* declared : reach.variables) {
+    if (!IsMutableGlobal(*declared)) continue;
+    v1::Variable& variable = *signature.add_variables();
+    variable.set_name(ValidUtf8(QualifiedName(*declared)));
+    variable.set_written(partial || written.contains(declared->getCanonicalDecl()));
+  }
+}
+
 }  // namespace
 
 NameSet SkippedNames(const ParseDiagnostics& notes, const ScanResult& names) {
@@ -158,6 +182,7 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseDiagnost
   }
   AddLocalMemory(reach, signature);
   AddSymbols(partial ? everything : reach, describer, signature);
+  AddVariables(partial ? everything : reach, written, partial, signature);
   SetNeeds(context.getLangOpts().CUDA ? CausesOf(reach) : CausesOf(reach, everything, roots),
            signature);
   *signature.mutable_cost() = cost::CostOf(*kernel);

@@ -96,6 +96,10 @@ class WriteFinder {
     if (reference == nullptr || !llvm::isa<clang::VarDecl>(reference->getDecl()))
       return Role::kDone;
     origin_ = reference->getDecl();
+    if (const auto* variable = llvm::cast<clang::VarDecl>(origin_); variable->hasGlobalStorage()) {
+      origin_ = variable->getCanonicalDecl();
+      return Role::kLvalue;
+    }
     const clang::QualType type = reference->getDecl()->getType();
     if (type->isReferenceType()) return Role::kLvalue;
     return type->isPointerType() ? Role::kVariable : Role::kDone;

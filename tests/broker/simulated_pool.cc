@@ -3,6 +3,7 @@
 #include "broker/jobs/submission.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"
+#include "proto/runtimes.h"
 #include "proto/schema.h"
 #include "tuplespace/sqlite/sqlite_store.h"
 
@@ -23,6 +24,7 @@ v1::Device DeviceOf(const std::string& id, const std::string& text) {
       local_memory_bytes: 65536 max_buffer_bytes: 1000000000)");
   if (device.runtimes().empty()) device.add_runtimes();
   runtime.MergeFrom(device.runtimes(0));
+  runtime.set_revision(runtime.driver() == "0.1.0" ? 0 : schema::kWorkerRevision);
   *device.mutable_runtimes(0) = runtime;
   device.set_id(id);
   device.set_worker(WorkerOf(id));

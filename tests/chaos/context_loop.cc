@@ -1,7 +1,7 @@
 // A program for the tests to disturb. It runs a loop in a context until the file ID.stop exists,
 // and checks all that it reads. It prints its launches and their device time as it goes, and
 // "exact" at the end. usage: context-loop ID ROUNDS [--tcp-only] [--insecure] [--cuda]
-// [SELECTOR]...
+// [--large] [SELECTOR]...
 #include <filesystem>
 #include <iostream>
 #include <numeric>
@@ -29,7 +29,6 @@ __global__ void churn(unsigned* u, unsigned number, int rounds) {
 // The kernel works on the first elements, which are all equal, so that the host can keep up. The
 // rest make the array too large to travel inside a command.
 constexpr size_t kChurned = 256;
-constexpr size_t kElements = 1 << 20;
 constexpr int kLaunchesBetweenReads = 50;
 
 struct Settings {
@@ -37,6 +36,7 @@ struct Settings {
   ContextOptions context;
   int32_t rounds = 0;
   bool cuda = false;
+  size_t elements = 1 << 20;
 };
 
 absl::Status Loop(const Settings& settings) {
@@ -45,7 +45,7 @@ absl::Status Loop(const Settings& settings) {
                                        ? pool.Load({.path = "churn.cu", .text = kCuda})
                                        : pool.Load({.path = "churn.cl", .text = kOpenCl}));
   ENCKE_ASSIGN(Context context, pool.OpenContext(settings.context));
-  std::vector<uint32_t> expected(kElements);
+  std::vector<uint32_t> expected(settings.elements);
   std::iota(expected.begin() + kChurned, expected.end(), 0);
   ENCKE_ASSIGN(const DeviceArray u, context.Upload(Array::View(expected)));
   uint32_t x = 0;
@@ -63,7 +63,7 @@ absl::Status Loop(const Settings& settings) {
       for (int i = 0; i < settings.rounds; ++i) x = (x ^ (x >> 7)) * 1664525U + 1013904223U;
     }
     std::fill_n(expected.begin(), kChurned, x);
-    std::vector<uint32_t> got(last ? kElements : 1);
+    std::vector<uint32_t> got(last ? settings.elements : 1);
     ENCKE_ASSIGN(const DeviceArray part, u.Slice(0, got.size()));
     ENCKE_ASSIGN(const Event read, context.ReadInto(part, got));
     ENCKE_TRY(read.Wait());
@@ -92,6 +92,7 @@ int main(int argc, char** argv) {
     settings.client.tcp_only |= word == "--tcp-only";
     settings.client.insecure |= word == "--insecure";
     settings.cuda |= word == "--cuda";
+    if (word == "--large") settings.elements = 6 << 20;
     if (!word.starts_with("--")) settings.context.require.push_back(word);
   }
   const absl::Status status = encke::client::Loop(settings);

@@ -18,6 +18,11 @@ __kernel void mix_in(__global uint* u, uint number) {
 __kernel void shift(__global const uint* in, __global uint* out) {
   out[get_global_id(0)] = in[get_global_id(0)] + 1;
 }
+__kernel void add(__global const uint* in, __global const uint* addend, __global uint* sum) {
+  const size_t i = get_global_id(0);
+  sum[i] += 3 * in[i] + addend[i];
+}
+__kernel void say_if(__global uint* u, uint when) { if (++u[0] == when) printf("now\n"); }
 __kernel void say(int number) { printf("line %d\n", number); }
 __kernel void spin(volatile __global uint* u) { while (u[0] != 12345) u[1]++; }
 __kernel void crash(__global uint* u, ulong far) { u[far] = 1; }

@@ -108,6 +108,24 @@ TEST_P(ContextTest, AWrongCallIsRefusedAndHarmsNothing) {
   EXPECT_EQ(ReadNumbers(context, u), CountUp(4));
 }
 
+TEST_P(ContextTest, AKernelThatWritesAVariableIsRefusedSinceThatWouldNotLast) {
+  const auto load = [&](const std::string& name) {
+    return Must(client_.Load({.path = "count.cu",
+                              .text = R"(
+        __device__ unsigned count;
+        __global__ void raise(unsigned* u) { *u = ++count; }
+        __global__ void fetch(unsigned* u) { *u = count; })",
+                              .name = name}));
+  };
+  const auto launch = [&](const std::string& name) { return Request(load(name)).Global({1}); };
+  Context context = Open();
+  const DeviceArray u = Must(context.Zeros<uint32_t>({1}));
+  EXPECT_TRUE(FailsWith(context.Launch(launch("raise").Arg("u", u)), "write the variable count"));
+  Request sequence = Request::Sequence().Zeros("u", {1});
+  sequence.Then(launch("raise").Same("u", "u")).Then(launch("fetch").Same("u", "u"));
+  EXPECT_TRUE(FailsWith(client_.Run(sequence, InTwoMinutes()), "share the variable count"));
+}
+
 TEST_P(ContextTest, ThreadsShareAContext) {
   Context context = Open();
   std::vector<std::future<void>> threads(4);

@@ -1,6 +1,7 @@
 // The CUDA executor with the real NVRTC, on the stand-in for the driver that fake_cuda.cc
 // describes.
 #include "base/files.h"
+#include "base/ids.h"
 #include "base/mapping.h"
 #include "tests/executor/harness.h"
 
@@ -321,6 +322,19 @@ TEST_F(NvrtcTest, LoadsAfreshOnlyAProgramWithVariables) {
               HasSubstr("load 2"));
   EXPECT_THAT(second_run(R"(__global__ void k(float* x) { assert(*x); printf("%f", sinf(*x)); })"),
               HasSubstr("load 1"));
+}
+
+TEST_F(NvrtcTest, AContextCanRefuseAProgramWithVariables) {
+  const v1::Program program =
+      MakeProgram("k", "__global__ void k(int* out) { static int n; *out = ++n; }");
+  internal::Execute execute;
+  v1::Command::Launch& launch = *execute.mutable_commands()->add_commands()->mutable_launch();
+  launch.set_kernel(Digest(program.SerializeAsString()));
+  *launch.mutable_call() = ProbeCall();
+  ExecutorProcess executor = Start();
+  EXPECT_EQ(executor.Run({program}, execute).done.completion().commands(), 1);
+  launch.set_refuse_variables(true);
+  EXPECT_TRUE(FailedAs(executor.Run({program}, execute), Failure::LAUNCH, "__device__ variables"));
 }
 
 TEST_F(NvrtcTest, RefusedLaunchesNameTheCause) {

@@ -208,6 +208,42 @@ TEST(OpenClWrites, CodeThatOnlyADeviceSeesMayWrite) {
   EXPECT_EQ(hidden.program().entry(), "k");
 }
 
+TEST(Variables, AreListedIfTheyAreMutableAndLastBeyondALaunch) {
+  const auto listed = [](const v1::KernelSource& source) {
+    const v1::Signature signature = SignatureOf(source);
+    std::vector<std::string> names;
+    for (const v1::Variable& variable : signature.variables()) {
+      names.push_back(variable.name() + (variable.written() ? " written" : ""));
+    }
+    return names;
+  };
+  EXPECT_THAT(listed(Cuda(R"(
+      #include <cooperative_groups.h>
+      __device__ int table[] = {1, 2}, unused, added, passed;
+      namespace ns { __managed__ float* pointer; }
+      __device__ const int fixed[] = {3, 4};
+      __constant__ int set[2];
+      constexpr int kTwo = 2;
+      __device__ void clear(int& x) { x = 0; }
+      __global__ void k(int* out, float* in) {
+        __shared__ int tile[2];
+        static int calls;
+        tile[0] = table[threadIdx.x] + fixed[*out] + set[0] + kTwo + calls++;
+        atomicAdd(&added, tile[1]);
+        clear(passed);
+        ns::pointer = in;
+        cooperative_groups::this_thread_block().sync();
+      })")),
+              ::testing::UnorderedElementsAre("table", "added written", "passed written",
+                                              "ns::pointer written", "calls written"));
+  v1::KernelSource opencl = OpenCl(R"(
+      global int total;
+      constant int two = 2;
+      kernel void k(global int* out) { local int tile[1]; *out = *tile = total += two; })");
+  opencl.add_build_options("-cl-std=CL2.0");
+  EXPECT_THAT(listed(opencl), ElementsAre("total written"));
+}
+
 TEST(OpenClErrors, InTheBodyKeepTheSignatureAndMakeEverythingWritten) {
   const v1::Reading reading =
       ReadWith(OpenCl("kernel void k(global const int* a, global int* b) {\n b[0] = a[0] +; }"));

@@ -52,6 +52,14 @@ class GuestPool:
         started[place] = started.pop()
         until("the workers", lambda: all(w.log().count(" joined ") > n for w, n in joins.items()))
 
+    def start_context_loop(self, guest, name, *words):
+        """It uploads an array, launches on it, and reads it back."""
+        (self.folder / f"{name}.stop").touch()
+        program, _, broker = self._words
+        environment = {"ENCKE_BROKER": broker, "ENCKE_TOKEN": self._token, "HOME": "/run"}
+        words = [program.parents[1] / "tests/context-loop", name, 1, *words]
+        return guest.start(*words, environment=environment, folder=self.folder)
+
     def start(self, guest, *words, token=None, under=()):
         environment = {"OCL_ICD_VENDORS": OCLGRIND, "HOME": "/run", "CUDA_VISIBLE_DEVICES": ""}
         environment["ENCKE_TOKEN"] = token or self._token
@@ -145,6 +153,22 @@ def test_a_job_does_not_notice_a_nic_that_dies_under_its_input(pool):
     assert {rail["transport"] for rail in arrival["rails"]} == {"rdma"}
     expected[::STRIDE] += 5
     pool.assert_guest_2_has(job["kept"]["x"], expected)
+
+
+def test_a_context_moves_its_arrays_by_rdma_and_does_not_notice_a_nic_that_dies(pool):
+    size = 24 * MIB
+    packets = [sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) for guest in pool.guests]
+    client, worker = pool.guests
+    before = worker.received_bytes(0)
+    loop = pool.start_context_loop(client, "heat", "--large", "worker=guest2")
+    loop.until("its array moved", lambda: worker.received_bytes(0) > before + MIB)
+    worker.take_link_down(0)
+
+    assert loop.wait() == 0, loop.log()
+    assert loop.output().splitlines()[-1] == "exact"
+    assert pool.ask("explain", "heat")["context"]["recoveries"] == 0
+    for guest, earlier in zip(pool.guests, packets, strict=True):
+        assert sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) - earlier >= size // 4096
 
 
 def ways_in_clear(pool):

@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "proto/runtimes.h"
 
 namespace encke::worker {
 namespace {
@@ -145,6 +146,7 @@ Discovery::Known Discovery::Ask(const Source& source, Known before) const {
     known.devices.push_back(
         {absl::StrCat(name, " ", name_counts[name]++), device, {source.launcher}});
     known.devices.back().launchers[0].device_index = index;
+    known.devices.back().device.mutable_runtimes(0)->set_revision(schema::kWorkerRevision);
   }
   return known;
 }

@@ -38,6 +38,14 @@ absl::Status CheckAlignment(const v1::Signature& signature, int position, const 
                  range.offset, " of its array, which is not a multiple of ", alignment);
 }
 
+// A checkpoint has only the arrays, and each kernel has its own copy of a variable.
+absl::Status CheckNoVariableIsWritten(const v1::Signature& signature) {
+  const auto written = std::ranges::find_if(signature.variables(), &v1::Variable::written);
+  if (written == signature.variables().end()) return absl::OkStatus();
+  return Invalid(signature.name(), " may write the variable ", written->name(),
+                 ", which a context does not keep between launches; pass it as a DeviceArray");
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Call> BindCall(const Kernel& kernel, const v1::Submission& submission) {
@@ -90,6 +98,8 @@ absl::StatusOr<LaunchCommand> LaunchCommand::Bind(const Request& request,
   v1::Command::Launch& launch = *bound.command.mutable_launch();
   launch.set_kernel(bound.kernel.prepared().hash());
   ENCKE_ASSIGN(*launch.mutable_call(), BindCall(bound.kernel, submission));
+  ENCKE_TRY(CheckNoVariableIsWritten(bound.kernel.prepared().signature()));
+  launch.set_refuse_variables(!bound.kernel.prepared().has_signature());
   for (int position = 0; position < launch.call().bindings_size(); ++position) {
     v1::Binding& binding = *launch.mutable_call()->mutable_bindings(position);
     binding.clear_returned();

@@ -1,13 +1,12 @@
 #include "client/internal/direct/direct_job.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "client/internal/contexts/launch_command.h"
+#include "client/internal/direct/job_kinds.h"
 #include "client/internal/outputs.h"
 #include "proto/buffers.h"
 #include "proto/commands.h"
-#include "proto/launch_times.h"
 
 namespace encke::client {
 namespace {
@@ -33,32 +32,6 @@ bool NeedsBroker(const PreparedRequest& request) {
 // A large array of zeros that nobody reads is simply made on the device.
 bool TravelsInFile(const v1::Binding& binding) {
   return binding.buffer().has_buffer() || (schema::IsBulk(binding.buffer()) && binding.returned());
-}
-
-uint64_t KindOf(const v1::Command::Launch& launch, const v1::Submission& submission) {
-  uint64_t kind = schema::LaunchTimes::KeyOf(launch);
-  const auto add = [&](const auto& value) {
-    kind = absl::Hash<std::tuple<uint64_t, decltype(value)>>()({kind, value});
-  };
-  const v1::Call& call = launch.call();
-  add(call.launch().SerializeAsString());
-  for (const v1::Binding& binding : call.bindings()) {
-    add(binding.buffer().size_bytes() + binding.local_bytes());
-  }
-  // If the source does not tell how the work depends on the arguments, any of them may matter.
-  if (call.workload().guessed()) {
-    for (const int64_t scalar : call.workload().scalars()) {
-      add(std::bit_width(static_cast<uint64_t>(scalar)));
-    }
-  }
-  for (const auto* selectors : {&submission.require(), &submission.prefer()}) {
-    add(selectors->size());
-    std::ranges::for_each(*selectors, add);
-  }
-  add(submission.no_port());
-  add(submission.timeout_seconds());
-  add(submission.device_timeout_seconds());
-  return kind;
 }
 
 }  // namespace

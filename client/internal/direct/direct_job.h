@@ -15,7 +15,7 @@ class DirectJob {
   // Unset for a request that needs the broker: one that is stored, chained or wrong, for instance.
   static std::optional<DirectJob> Of(const PreparedRequest& request);
 
-  // Equal for jobs that the same devices can run, and that should take about as long.
+  // As from KindOf.
   uint64_t kind() const { return kind_; }
   // Large arrays travel in memory files, and so only to a worker on this host.
   bool has_large_arrays() const { return has_large_arrays_; }

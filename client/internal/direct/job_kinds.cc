@@ -1,6 +1,9 @@
 #include "client/internal/direct/job_kinds.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "proto/launch_times.h"
 
 namespace encke::client {
 namespace {
@@ -13,6 +16,45 @@ constexpr int kMaxMisses = 16;
 constexpr size_t kMaxKinds = 4096;
 
 }  // namespace
+
+uint64_t KindOf(const v1::Command::Launch& launch, const v1::Submission& submission) {
+  uint64_t kind = schema::LaunchTimes::KeyOf(launch);
+  const auto add = [&](const auto& value) {
+    kind = absl::Hash<std::tuple<uint64_t, decltype(value)>>()({kind, value});
+  };
+  const v1::Call& call = launch.call();
+  add(call.launch().SerializeAsString());
+  for (const v1::Binding& binding : call.bindings()) {
+    add(binding.buffer().size_bytes() + binding.local_bytes());
+  }
+  // If the source does not tell how the work depends on the arguments, any of them may matter.
+  if (call.workload().guessed()) {
+    for (const int64_t scalar : call.workload().scalars()) {
+      add(std::bit_width(static_cast<uint64_t>(scalar)));
+    }
+  }
+  for (const auto* selectors : {&submission.require(), &submission.prefer()}) {
+    add(selectors->size());
+    std::ranges::for_each(*selectors, add);
+  }
+  add(submission.no_port());
+  add(submission.timeout_seconds());
+  add(submission.device_timeout_seconds());
+  return kind;
+}
+
+v1::Job RecordPlacedAs(const v1::Job& job) {
+  v1::Job record;
+  record.set_placed_as(job.id());
+  record.set_kernel(job.kernel());
+  record.set_kernel_name(job.kernel_name());
+  record.set_worker(job.worker());
+  record.set_device(job.device());
+  record.set_state(v1::Job::SUCCEEDED);
+  record.set_attempts(1);
+  if (job.has_implementation()) *record.mutable_implementation() = job.implementation();
+  return record;
+}
 
 bool JobKind::IsDueForBroker(absl::Time now) {
   if (++direct_since <= kLeastDirectInARow || now < last_brokered + kBrokerEvery) return false;
@@ -43,14 +85,7 @@ const Route* JobKinds::Learn(uint64_t kind, const v1::Job& job, v1::Api api, abs
   JobKind::Placement& placement = known.placements.emplace_back();
   placement.route = route;
   placement.seconds = job.times().run();
-  placement.job.set_placed_as(job.id());
-  placement.job.set_kernel(job.kernel());
-  placement.job.set_kernel_name(job.kernel_name());
-  placement.job.set_worker(job.worker());
-  placement.job.set_device(job.device());
-  placement.job.set_state(v1::Job::SUCCEEDED);
-  placement.job.set_attempts(1);
-  if (job.has_implementation()) *placement.job.mutable_implementation() = job.implementation();
+  placement.job = RecordPlacedAs(job);
   return &placement.route;
 }
 

@@ -7,9 +7,14 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
-#include "encke/v1/job.pb.h"
+#include "encke/v1/commands.pb.h"
 
 namespace encke::client {
+
+// Equal for jobs that the same devices can run, and that should take about as long.
+uint64_t KindOf(const v1::Command::Launch& launch, const v1::Submission& submission);
+// The start of the record of a job that succeeded where the broker had placed this one.
+v1::Job RecordPlacedAs(const v1::Job& job);
 
 // A device, and the API through which it is used.
 using Route = std::pair<std::string, v1::Api>;

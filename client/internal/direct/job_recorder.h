@@ -1,4 +1,4 @@
-// Sends the broker the records of direct jobs, in batches and off their critical path.
+// Sends the broker the records of direct or fused jobs, in batches and off their critical path.
 #pragma once
 
 #include <condition_variable>

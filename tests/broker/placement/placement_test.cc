@@ -113,6 +113,13 @@ TEST_F(Placement, EachLimitHasItsOwnReason) {
       "no device can launch this"));
 }
 
+TEST_F(Placement, AnOldWorkerGetsNoStepWhoseZeroingItWouldSkip) {
+  AddKernel("step", "");
+  AddDevice("a/cpu0", "runtimes { driver: '0.1.0' }");
+  Submit("fused", "kernels: 'step' call { steps { bindings { same_as: 0 zeroed: true } } }");
+  EXPECT_THAT(Rejection("fused", "a/cpu0"), HasSubstr("upgrade it"));
+}
+
 TEST_F(Placement, SelectorsTestPropertiesLabelsAndCapabilities) {
   AddDevice("a/cpu0", "labels { key: 'rack' value: '12' } runtimes { capabilities: 'fp64' }");
   const auto holds = [&](const std::string& selector) {
