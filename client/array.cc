@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
+#include "base/bytes.h"
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/status.h"
@@ -24,8 +25,7 @@ absl::Status CopyPart(const transport::Source& source, uint64_t offset, std::spa
   if (const auto* file = std::get_if<transport::FileRange>(&source)) {
     return ReadAt(file->fd, file->offset + offset, part);
   }
-  std::ranges::copy(std::get<std::span<const char>>(source).subspan(offset, part.size()),
-                    part.begin());
+  CopyBytesTo(std::get<std::span<const char>>(source).subspan(offset, part.size()), part.data());
   return absl::OkStatus();
 }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <bit>
 
+#include "base/bytes.h"
 #include "base/status.h"
 #include "executor/failure.h"
 #include "executor/queued_call.h"
@@ -32,7 +33,7 @@ absl::Status CommandRunner::Run(internal::Done& done) {
   // A kernel's fault may surface at any later command, so it does not show which have ended.
   if (!refused.ok() && ToFailure(refused).kind() != v1::Failure::LAUNCH) return refused;
   ENCKE_TRY(times.status());
-  for (const auto& [from, to] : returned_) std::ranges::copy(from, to.data());
+  for (const auto& [from, to] : returned_) CopyBytesTo(from, to.data());
   completion_.set_commands(queued);
   completion_.mutable_data()->DeleteSubrange(data_count, completion_.data_size() - data_count);
   for (const auto& [start_ns, end_ns] : times->launches) {

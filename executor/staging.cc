@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "executor/failure.h"
@@ -51,7 +52,7 @@ absl::StatusOr<HostBuffer> Staging::StageInline(const v1::Binding& binding) {
   if (!reused) ENCKE_TRY(Map(key, Fd()));
   const std::span<char> bytes = in_use_.front().pages.Last(size_bytes);
   if (array.has_data()) {
-    std::ranges::copy(array.data(), bytes.data());
+    CopyBytesTo(array.data(), bytes.data());
   } else if (reused) {
     std::fill_n(bytes.data(), bytes.size(), '\0');
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/bytes.h"
 #include "base/fd.h"
 #include "base/status.h"
 
@@ -243,7 +244,7 @@ absl::Status BufferCache::CopyTo(const std::string& name, std::span<char> bytes)
   const transport::Contents contents = kept->contents();
   if (contents.size_bytes != bytes.size()) return absl::DataLossError("it has another size here");
   if (contents.memory) {
-    std::ranges::copy(*contents.memory, bytes.begin());
+    CopyBytesTo(*contents.memory, bytes.data());
     return absl::OkStatus();
   }
   return transport::ReadRange(std::get<transport::FileRange>(kept->Whole()), bytes);

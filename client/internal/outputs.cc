@@ -10,6 +10,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "base/disk.h"
 #include "base/files.h"
@@ -121,7 +122,7 @@ class OutputWriter {
                      memory.size());
     }
     if (array.has_buffer()) return options_.fetch(array, memory);
-    std::fill(std::ranges::copy(array.data(), memory.begin()).out, memory.end(), 0);
+    std::fill(CopyBytesTo(array.data(), memory.data()), memory.data() + memory.size(), '\0');
     return absl::OkStatus();
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/status.h"
 #include "base/units.h"
 
@@ -57,7 +58,7 @@ absl::Status Copier::Upload(Address address, std::span<const char> bytes) {
     const std::span part = bytes.subspan(done, std::min(kChunkBytes, bytes.size() - done));
     const Chunk& chunk = uploads_.Next();
     ENCKE_TRY(driver_.Check(driver_.event_synchronize(chunk.used.get()), kUploading));
-    std::ranges::copy(part, chunk.pinned);
+    CopyBytesTo(part, chunk.pinned);
     ENCKE_TRY(driver_.Check(
         driver_.queue_to_device(address + done, chunk.pinned, part.size(), stream_.get()),
         kUploading));

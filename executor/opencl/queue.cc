@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "executor/opencl/launcher.h"
@@ -80,7 +81,7 @@ absl::Status Queue::NoteCopy(cl_int code, cl_event event, absl::string_view doin
 absl::Status Queue::Write(const View& to, std::span<const char> bytes) {
   // Copying here spares waking the runtime's threads.
   if (const std::span<char> idle = IdleBytes(to); !idle.empty()) {
-    std::ranges::copy(bytes, idle.data());
+    CopyBytesTo(bytes, idle.data());
     return Memory::Of(to).AsBuffer(/*written=*/true).status();
   }
   ENCKE_ASSIGN(cl_mem buffer, Use(to, /*written=*/true));
@@ -96,7 +97,7 @@ absl::Status Queue::Read(const View& from, std::span<char> bytes) {
     return Use(from, /*written=*/false).status();
   }
   if (const std::span<char> idle = IdleBytes(from); !idle.empty()) {
-    std::ranges::copy(idle, bytes.data());
+    CopyBytesTo(idle, bytes.data());
     return absl::OkStatus();
   }
   // Some runtimes allocate only at first use. A job can run again after that has failed, as long as

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/status.h"
 #include "proto/schema.h"
 #include "trust/grants.h"
@@ -157,8 +158,7 @@ absl::StatusOr<bool> InputGatherer::AwaitOthers() {
 // An error's message begins with the source, as in "from the broker".
 absl::Status InputGatherer::Fill(const Input& input, storage::Region& region) {
   if (input.origin == Origin::kPool) return FetchFromPool(input, region);
-  if (input.origin == Origin::kMessage)
-    std::ranges::copy(input.array().data(), region.bytes().begin());
+  if (input.origin == Origin::kMessage) CopyBytesTo(input.array().data(), region.bytes().data());
   if (input.origin != Origin::kBroker) return absl::OkStatus();
   const absl::Time start = Now();
   const auto get = [&](auto& store) { return TimedGet(store, schema::kOutside, input, region); };

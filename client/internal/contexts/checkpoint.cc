@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/status.h"
 
 namespace encke::client {
@@ -54,7 +55,7 @@ absl::Status Checkpoint::AddRead(const CommandResult& result) {
     return absl::OkStatus();
   }
   ENCKE_ASSIGN(part, HostBytes::OnHeap(result.read().size()));
-  std::ranges::copy(result.read(), part->bytes().data());
+  CopyBytesTo(result.read(), part->bytes().data());
   return absl::OkStatus();
 }
 
@@ -70,7 +71,7 @@ absl::Status Checkpoint::Commit() {
   }
   for (const auto& [range, part] : next_->parts) {
     const HostBytesPtr& whole = next_->arrays.at(range.memory).bytes;
-    if (whole != part) std::ranges::copy(part->bytes(), whole->bytes().data() + range.offset);
+    if (whole != part) CopyBytesTo(part->bytes(), whole->bytes().data() + range.offset);
   }
   saved_ = std::move(next_->arrays);
   next_.reset();

@@ -1,5 +1,6 @@
 #include "client/internal/contexts/command_link.h"
 
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "proto/commands.h"
 #include "proto/failure.h"
@@ -93,7 +94,7 @@ void CommandLink::Write(const Range& range, HostBytesPtr bytes) {
   if (bytes->fd() < 0) {
     const absl::StatusOr<HostBytesPtr> file = parts_.memory.AllocateInFile(range.size_bytes);
     if (!file.ok()) return Break(v1::Failure::TRANSFER, file.status());
-    std::ranges::copy(bytes->bytes(), (*file)->bytes().data());
+    CopyBytesTo(bytes->bytes(), (*file)->bytes().data());
     bytes = *file;
   }
   AppendMove(range, /*is_write=*/true, {.files = {std::move(bytes)}}, "");

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+namespace encke {
+
+// Returns the end of the copy. Use this and not std::ranges::copy, which in GCC 12 copies a span of
+// bytes one at a time, and so is about ten times slower.
+inline char* CopyBytesTo(std::span<const char> from, char* to) {
+  return std::copy_n(from.data(), from.size(), to);
+}
+
+}  // namespace encke
