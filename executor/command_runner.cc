@@ -42,6 +42,7 @@ absl::Status CommandRunner::Run(internal::Done& done) {
   }
   done.set_build_seconds(done.build_seconds() + times->build_seconds);
   done.set_run_seconds(times->run_seconds);
+  done.set_uploaded_bytes(uploaded_bytes_);
   *done.mutable_completion() = std::move(completion_);
   return refused;
 }
@@ -153,7 +154,9 @@ absl::Status CommandRunner::Launch(const v1::Command::Launch& launch) {
       returned_.emplace_back(host[position].bytes, place);
     }
   }
-  return queued.Enqueue(schedule, parts_.reporter, /*timed=*/true);
+  ENCKE_TRY(queued.Enqueue(schedule, parts_.reporter, /*timed=*/true));
+  uploaded_bytes_ += queued.uploaded_bytes();
+  return absl::OkStatus();
 }
 
 }  // namespace encke::executor

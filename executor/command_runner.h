@@ -50,6 +50,7 @@ class CommandRunner {
   uint32_t launches_ = 0;
   v1::Completion completion_;
   uint64_t data_bytes_ = 0;
+  uint64_t uploaded_bytes_ = 0;
   // The launches' returned buffers, and their places in the completion.
   std::vector<std::pair<std::span<const char>, std::span<char>>> returned_;
 };

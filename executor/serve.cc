@@ -144,7 +144,7 @@ class Server {
   const uint64_t build_memory_bytes_;
   KernelCache kernels_;
   Staging staging_;
-  // An executor serves either jobs or one context.
+  // An executor serves either jobs, which may come as commands, or one context.
   JobRunner jobs_{backend_, staging_};
   ContextMemory arrays_{backend_};
 };

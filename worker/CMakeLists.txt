@@ -10,7 +10,8 @@ encke_library(worker
           devices/known_answers.cc devices/verifier.cc
           executors/builtin_kernels.cc executors/confinement.cc executors/executor_process.cc
           executors/workarounds.cc
-          run/attempt_runner.cc run/device_health.cc run/device_queue.cc run/device_registry.cc
+          run/attempt_batch.cc run/attempt_runner.cc
+          run/device_health.cc run/device_queue.cc run/device_registry.cc
           run/device_turns.cc run/executor_pool.cc run/program_fetcher.cc run/recent_products.cc
           run/run_sample.cc
   USES encke_base encke_binding encke_predictors encke_rpc encke_sandbox encke_schema encke_storage

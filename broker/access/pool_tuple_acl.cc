@@ -12,7 +12,7 @@
 namespace encke::broker {
 namespace {
 
-bool BrokerWrites(const std::string& type) {
+bool BrokerWrites(absl::string_view type) {
   return type == schema::kBroker || type == schema::kKernel || type == schema::kRequest ||
          type == schema::kAssignment || type == schema::kDecision || type == schema::kResult ||
          type == schema::kDrain || type == schema::kBuffer || type == schema::kRecipe ||
@@ -21,13 +21,13 @@ bool BrokerWrites(const std::string& type) {
          type == schema::kReceipt || type == schema::kEvacuation || type == schema::kContext;
 }
 
-bool WorkersWrite(const std::string& type) {
+bool WorkersWrite(absl::string_view type) {
   return type == schema::kWorker || type == schema::kDevice || type == schema::kModel ||
          type == schema::kReport || type == schema::kTransfer || type == schema::kCopy ||
          type == schema::kLink || type == schema::kInputWait || type == schema::kContextUsage;
 }
 
-absl::Status Reserved(const std::string& type) {
+absl::Status Reserved(absl::string_view type) {
   return absl::PermissionDeniedError(
       absl::StrCat("`", type,
                    "` tuples belong to the pool: read or watch them, and give your own "
@@ -86,7 +86,7 @@ absl::Status CheckUsageTuple(const v1::Tuple& tuple) {
 }
 
 absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
-  const std::string& type = tuple.type();
+  const absl::string_view type = tuple.type();
   if (tuple.key().empty()) return Invalid("a `", type, "` tuple needs a key");
   if (type == schema::kReport) return Unpack<v1::Report>(tuple).status();
   if (type == schema::kModel) return CheckModelTuple(tuple);
@@ -102,7 +102,7 @@ absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
 
 }  // namespace
 
-bool IsPoolType(const std::string& type) { return BrokerWrites(type) || WorkersWrite(type); }
+bool IsPoolType(absl::string_view type) { return BrokerWrites(type) || WorkersWrite(type); }
 
 absl::Status CheckPoolTupleAccess(const v1::Operation& operation, bool in_session) {
   if (operation.has_out()) {
@@ -112,7 +112,7 @@ absl::Status CheckPoolTupleAccess(const v1::Operation& operation, bool in_sessio
     return in_session ? CheckWorkerTuple(tuple) : Reserved(tuple.type());
   }
   if (!operation.has_in()) return absl::OkStatus();
-  const std::string& type = operation.in().template_().type();
+  const absl::string_view type = operation.in().template_().type();
   const bool under_lease = operation.in().lease() != 0;
   if (in_session && (under_lease ? type == schema::kAssignment : WorkersWrite(type))) {
     return absl::OkStatus();

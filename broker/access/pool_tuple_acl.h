@@ -10,6 +10,6 @@ namespace encke::broker {
 // own types, and a worker's types must be well formed and written in a session.
 absl::Status CheckPoolTupleAccess(const v1::Operation& operation, bool in_session);
 
-bool IsPoolType(const std::string& type);
+bool IsPoolType(absl::string_view type);
 
 }  // namespace encke::broker

@@ -13,8 +13,9 @@ namespace encke::broker {
 namespace {
 
 // The user who is charged for the tuple, and the charge. The user is empty if nobody is charged.
-std::pair<std::string, UserQuotas::Amounts> ChargeFor(const v1::Tuple& tuple) {
-  const std::string& type = tuple.type();
+std::pair<std::string, UserQuotas::Amounts> ChargeFor(const tuplespace::TuplePtr& charged) {
+  const v1::Tuple& tuple = *charged;
+  const absl::string_view type = tuple.type();
   if (!tuple.owner().empty()) return {tuple.owner(), {.space_bytes = tuplespace::Footprint(tuple)}};
   if (type == schema::kKernel) {
     return {schema::TextField(tuple, schema::kUserField),
@@ -23,7 +24,7 @@ std::pair<std::string, UserQuotas::Amounts> ChargeFor(const v1::Tuple& tuple) {
   if (type == schema::kRequest) {
     UserQuotas::Amounts charge{.jobs = 1, .space_bytes = tuplespace::Footprint(tuple)};
     if (schema::HasField(tuple, schema::kStagedField)) {
-      const auto request = schema::Body<v1::Request>(tuple);
+      const auto& request = SharedBody<v1::Request>(charged);
       const OutputBytes outputs = OutputBytesOf(request.call());
       charge.output_bytes = request.detached() ? outputs.total() : 0;
       charge.due_small_bytes = outputs.small;
@@ -64,9 +65,9 @@ void UserQuotas::Observe(const tuplespace::Change& change) {
 
 void UserQuotas::Count(const tuplespace::Change& change) {
   if (!Written(change) && !Left(change)) return;
-  const std::string& type = change.tuple->type();
+  const absl::string_view type = change.tuple->type();
   if (type == schema::kResult || type == schema::kReceipt) return CountResult(change);
-  const auto [user, charge] = ChargeFor(*change.tuple);
+  const auto [user, charge] = ChargeFor(change.tuple);
   if (!user.empty()) Charge(user, charge, Written(change));
 }
 
@@ -74,7 +75,7 @@ void UserQuotas::CountResult(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const bool result = tuple.type() == schema::kResult;
   if (result && Written(change) && schema::HasField(tuple, schema::kStagedField)) {
-    const auto job = schema::Body<v1::Job>(tuple);
+    const auto& job = SharedBody<v1::Job>(change.tuple);
     if (!StaysUntilFetched(job)) return;
     const OutputBytes outputs = OutputBytesOf(job);
     const Amounts charge{

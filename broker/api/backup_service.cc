@@ -96,8 +96,8 @@ absl::StatusOr<v1::BackupContents> BackupService::BeginBackup(const std::string&
   std::set<std::string> listed;
   for (const tuplespace::TupleRef& saved : tuples) {
     const tuplespace::TuplePtr tuple = saved.Load();
-    parts_.blob_collector.Hold(*tuple);
-    for (const std::string& buffer : parts_.blob_collector.ReferencedBy(*tuple)) {
+    parts_.blob_collector.Hold(tuple);
+    for (const std::string& buffer : parts_.blob_collector.ReferencedBy(tuple)) {
       const std::optional<BlobStore::Stored> stored = parts_.blobs.Find(buffer);
       if (!stored || !listed.insert(buffer).second) continue;
       v1::Array& array = *contents.add_buffers();
@@ -119,7 +119,7 @@ void BackupService::EndBackup(const std::string& name) {
   const auto backup = backups_.extract(name);
   if (backup.empty()) return;
   for (const tuplespace::TupleRef& saved : backup.mapped())
-    parts_.blob_collector.Release(*saved.Load());
+    parts_.blob_collector.Release(saved.Load());
 }
 
 absl::StatusOr<v1::Tuples> BackupService::ReadPage(const v1::BackupRequest& request) const {

@@ -59,7 +59,7 @@ Monitor::Monitor(Core& core) : core_(core) {
 
 void Monitor::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
-  const std::string& type = tuple.type();
+  const absl::string_view type = tuple.type();
   const bool replaces = std::exchange(replacing_, change.replaced);
   if (Gone(change)) {
     if (type == schema::kDevice) by_device_.erase(tuple.key());
@@ -71,7 +71,7 @@ void Monitor::Observe(const tuplespace::Change& change) {
   }
   if (!Written(change)) return;
   if (type == schema::kResult) {
-    NoteResult(tuple);
+    NoteResult(tuple, SharedBody<v1::Job>(change.tuple));
   } else if (type == schema::kDecision && (replaces || LogsEveryJob())) {
     NoteAttempt(tuple.key().substr(0, tuple.key().rfind('#')), schema::Body<v1::Decision>(tuple));
   } else if (type == schema::kRequest && !replaces && LogsEveryJob()) {
@@ -116,8 +116,7 @@ void Monitor::NoteAttempt(const std::string& job_key, const v1::Decision& decisi
   stats.busy_seconds += took.transfer() + took.build() + took.run();
 }
 
-void Monitor::NoteResult(const v1::Tuple& result) {
-  const auto job = schema::Body<v1::Job>(result);
+void Monitor::NoteResult(const v1::Tuple& result, const v1::Job& job) {
   const double seconds =
       static_cast<double>(job.finished_unix_us() - job.submitted_unix_us()) / 1e6;
   AddSample(*totals_.mutable_job_seconds(), std::max(seconds, 0.0));

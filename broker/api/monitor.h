@@ -30,7 +30,7 @@ class Monitor {
 
   void Observe(const tuplespace::Change& change);
   void NoteAttempt(const std::string& job_key, const v1::Decision& decision);
-  void NoteResult(const v1::Tuple& result);
+  void NoteResult(const v1::Tuple& result, const v1::Job& job);
   void ObserveContext(const tuplespace::Change& change);
   void NoteContext(const std::string& key, const v1::Context& before, const v1::Context& now);
   // `job_key` is empty for a move.

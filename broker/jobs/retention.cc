@@ -40,34 +40,33 @@ void Retention::Update(const std::string& key, Change change) {
 
 void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
   const v1::Tuple& tuple = *change.tuple;
-  if (tuple.type() == schema::kModel && Written(change)) {
+  const absl::string_view type = tuple.type();
+  if (type == schema::kModel && Written(change)) {
     models_[tuple.id()] = tuple.key();
     model_bytes_ += RecordBytes(tuple);
-  } else if (tuple.type() == schema::kModel && Left(change)) {
+  } else if (type == schema::kModel && Left(change)) {
     models_.erase(tuple.id());
     model_bytes_ -= RecordBytes(tuple);
   }
-  if (tuple.type() == schema::kBuffer) ObserveBuffer(change);
-  if (tuple.type() == schema::kContext) ObserveContext(change, now);
-  if (tuple.type() == schema::kReceipt && Written(change) && CompletionOf(tuple)) {
+  if (type == schema::kBuffer) ObserveBuffer(change);
+  if (type == schema::kContext) ObserveContext(change, now);
+  if (type == schema::kReceipt && Written(change) && CompletionOf(tuple)) {
     Update(tuple.key(), [&](Finished& finished) {
       finished.fetched = true;
       finished.since = std::max(finished.since, *CompletionOf(tuple));
     });
   }
-  const bool result = tuple.type() == schema::kResult;
-  if (result && Written(change)) AddResult(tuple);
+  const bool result = type == schema::kResult;
+  if (result && Written(change)) AddResult(tuple, SharedBody<v1::Job>(change.tuple));
   if (result && Left(change)) RemoveResult(tuple.key());
-  if (result || tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe ||
-      tuple.type() == schema::kKernel) {
+  if (result || type == schema::kRequest || type == schema::kRecipe || type == schema::kKernel) {
     for (const absl::string_view hash : absl::StrSplit(KernelsOf(tuple), ' ')) {
       ObserveKernelUse(std::string(hash), change, now);
     }
   }
 }
 
-void Retention::AddResult(const v1::Tuple& result) {
-  const auto job = schema::Body<v1::Job>(result);
+void Retention::AddResult(const v1::Tuple& result, const v1::Job& job) {
   Finished finished{.id = result.id(),
                     .since = absl::FromUnixMicros(job.finished_unix_us()),
                     .record_bytes = RecordBytes(result),

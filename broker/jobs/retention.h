@@ -59,7 +59,7 @@ class Retention {
     absl::Time idle_since;
   };
 
-  void AddResult(const v1::Tuple& result);
+  void AddResult(const v1::Tuple& result, const v1::Job& job);
   void RemoveResult(const std::string& key);
   void ObserveBuffer(const tuplespace::Change& change);
   void ObserveContext(const tuplespace::Change& change, absl::Time now);

@@ -20,7 +20,8 @@ void Core::Replay(const char* type, Observer observer) {
   for (tuplespace::TuplePtr& tuple : space_.Read(pattern, SIZE_MAX)) {
     observer({v1::Change::WRITTEN, std::move(tuple)});
   }
-  Subscribe([type, observer = std::move(observer)](const tuplespace::Change& change) {
+  Subscribe([type = absl::string_view(type),
+             observer = std::move(observer)](const tuplespace::Change& change) {
     if (change.tuple->type() == type) observer(change);
   });
 }

@@ -6,7 +6,7 @@
 namespace encke::broker {
 
 void Scheduler::Observe(const tuplespace::Change& change) {
-  const std::string& type = change.tuple->type();
+  const absl::string_view type = change.tuple->type();
   const std::string& key = change.tuple->key();
   if (change.kind == v1::Change::TAKEN || type == schema::kDecision || type == schema::kResult) {
     return;

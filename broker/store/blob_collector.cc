@@ -6,46 +6,48 @@
 
 namespace encke::broker {
 
-std::vector<std::string> BlobCollector::ReferencedBy(const v1::Tuple& tuple) const {
+std::vector<std::string> BlobCollector::ReferencedBy(const tuplespace::TuplePtr& referrer) const {
+  const v1::Tuple& tuple = *referrer;
+  const absl::string_view type = tuple.type();
   std::vector<std::string> buffers;
-  if (tuple.type() == schema::kBuffer) {
+  if (type == schema::kBuffer) {
     const auto buffer = schema::Body<v1::Buffer>(tuple);
     if (buffer.array().has_buffer()) buffers.push_back(buffer.array().buffer());
   }
-  if (tuple.type() == schema::kMirror && !store_.mirrored()) buffers.push_back(tuple.key());
+  if (type == schema::kMirror && !store_.mirrored()) buffers.push_back(tuple.key());
   // Only staged tuples refer to buffers, so the others need not be parsed.
   if (!schema::HasField(tuple, schema::kStagedField)) return buffers;
-  if (tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe) {
-    const auto request = schema::Body<v1::Request>(tuple);
+  if (type == schema::kRequest || type == schema::kRecipe) {
+    const auto& request = SharedBody<v1::Request>(referrer);
     for (const v1::Binding& binding : request.call().bindings()) {
       if (binding.buffer().has_buffer()) buffers.push_back(binding.buffer().buffer());
     }
-  } else if (tuple.type() == schema::kResult) {
-    const auto job = schema::Body<v1::Job>(tuple);
+  } else if (type == schema::kResult) {
+    const auto& job = SharedBody<v1::Job>(referrer);
     for (const v1::Output& output : job.outputs()) {
       if (output.array().has_buffer()) buffers.push_back(output.array().buffer());
     }
-  } else if (tuple.type() == schema::kKernel) {
+  } else if (type == schema::kKernel) {
     buffers.push_back(schema::Body<v1::Kernel>(tuple).source().binary().content().buffer());
   }
   return buffers;
 }
 
 void BlobCollector::Observe(const tuplespace::Change& change) {
-  if (Written(change)) Hold(*change.tuple);
-  if (Left(change)) Release(*change.tuple);
+  if (Written(change)) Hold(change.tuple);
+  if (Left(change)) Release(change.tuple);
 }
 
-void BlobCollector::Hold(const v1::Tuple& tuple) {
+void BlobCollector::Hold(const tuplespace::TuplePtr& tuple) {
   for (const std::string& buffer : ReferencedBy(tuple)) ++references_[buffer];
 }
 
-void BlobCollector::Release(const v1::Tuple& tuple) {
+void BlobCollector::Release(const tuplespace::TuplePtr& tuple) {
   for (const std::string& buffer : ReferencedBy(tuple)) {
     if (--references_[buffer] > 0) continue;
     references_.erase(buffer);
     // Few pool buffers are in the store, and each Discard forces an early commit.
-    if (tuple.type() != schema::kBuffer || store_.Find(buffer)) Discard(buffer);
+    if (tuple->type() != schema::kBuffer || store_.Find(buffer)) Discard(buffer);
   }
 }
 

@@ -22,9 +22,9 @@ class BlobCollector {
   // since a crash could otherwise bring back a tuple that refers to the buffer.
   void Discard(const std::string& buffer);
   // While a tuple is held, the buffers that it refers to stay, even if it has left the space.
-  void Hold(const v1::Tuple& tuple);
-  void Release(const v1::Tuple& tuple);
-  std::vector<std::string> ReferencedBy(const v1::Tuple& tuple) const;
+  void Hold(const tuplespace::TuplePtr& tuple);
+  void Release(const tuplespace::TuplePtr& tuple);
+  std::vector<std::string> ReferencedBy(const tuplespace::TuplePtr& referrer) const;
   // Discards this pool's buffers that have long been unreferenced. Returns when it must next run.
   absl::Time Turn(absl::Time now);
 

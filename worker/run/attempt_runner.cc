@@ -5,6 +5,7 @@
 #include "proto/failure.h"
 #include "proto/names.h"
 #include "proto/runtimes.h"
+#include "worker/run/attempt_batch.h"
 
 namespace encke::worker {
 namespace {
@@ -98,22 +99,10 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
   DeviceTurns::Turn turn = shared_.turns.Acquire(request.user(), task.recall().get_token());
   if (!turn) return report;
   times.set_wait(times.wait() + SecondsSince(attempt.gathered_at));
-  resident_.MakeRoom(SaturatingAdd(resident_.bytes(), attempt.message.call().workload().bytes()),
-                     found_.device.memory_bytes());
-
-  const auto fetch_program = [&](const std::string& kernel, std::optional<int>& file) {
-    // An executor is asking, so the device has that runtime.
-    const v1::Runtime& runtime = *schema::RuntimeFor(found_.device, request.api());
-    return programs_.Fetch(attempt.task, kernel, runtime, file);
-  };
-  const std::vector<int> files = attempt.buffers->memory_files();
   const absl::Time start = Now();
-  Execution execution = Execute(task, {.message = attempt.message,
-                                       .memory_files = files,
-                                       .timeout = absl::Seconds(request.timeout_seconds()),
-                                       .program = fetch_program});
+  Execution execution =
+      ExecuteInTurn(attempt, attempt.message, absl::Seconds(request.timeout_seconds()));
   internal::Done& done = execution.done;
-  resident_.set_bytes(done.resident_bytes());
   turn.reset();
   report.set_printed(std::move(execution.printed));
   RecordRun(attempt, execution, SecondsSince(start));
@@ -133,12 +122,68 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
     }
     return report;
   }
+  return Deliver(attempt, done);
+}
+
+v1::Report AttemptRunner::Deliver(Attempt& attempt, internal::Done& done) {
+  v1::Report& report = attempt.report;
   const absl::Time delivering = Now();
   const absl::Status status = attempt.buffers->Deliver(done);
+  v1::Times& times = *report.mutable_times();
   times.set_transfer(times.transfer() + done.transfer_seconds() + SecondsSince(delivering));
   if (!status.ok()) return WithFailure(report, v1::Failure::TRANSFER, status.message());
-  products_.Note(request, report);
+  products_.Note(attempt.task->job().request(), report);
   return std::move(report);
+}
+
+bool AttemptRunner::MayBatch(const v1::JobAssignment& job) const {
+  return job.request().kernel() == quiet_kernel_ && found_.device.kind() != v1::Device::FPGA &&
+         IsBatchable(job);
+}
+
+bool AttemptRunner::RunTogether(std::span<const std::shared_ptr<Attempt>> attempts) {
+  Attempt& first = *attempts.front();
+  DeviceTurns::Turn turn =
+      shared_.turns.Acquire(first.task->job().request().user(), first.task->recall().get_token());
+  if (!turn) return false;
+  const absl::Time start = Now();
+  std::vector<internal::Execute*> messages;
+  for (const auto& attempt : attempts) messages.push_back(&attempt->message);
+  std::vector<Execution> each;
+  {
+    AttemptBatch batch(std::move(messages));
+    each = batch.Split(ExecuteInTurn(first, batch.message(), kBatchTimeout));
+  }
+  turn.reset();
+  for (size_t i = 0; i < each.size(); ++i) {
+    Attempt& attempt = *attempts[i];
+    v1::Times& times = *attempt.report.mutable_times();
+    times.set_wait(times.wait() + absl::ToDoubleSeconds(start - attempt.gathered_at));
+    RecordRun(attempt, each[i], SecondsSince(start));
+    attempt.report.set_uploaded_bytes(each[i].done.uploaded_bytes());
+    attempt.report = Deliver(attempt, each[i].done);
+  }
+  return !each.empty();
+}
+
+Execution AttemptRunner::ExecuteInTurn(Attempt& attempt, internal::Execute& message,
+                                       absl::Duration timeout) {
+  const v1::Request& request = attempt.task->job().request();
+  resident_.MakeRoom(SaturatingAdd(resident_.bytes(), message.call().workload().bytes()),
+                     found_.device.memory_bytes());
+  const auto fetch_program = [&](const std::string& kernel, std::optional<int>& file) {
+    // An executor is asking, so the device has that runtime.
+    const v1::Runtime& runtime = *schema::RuntimeFor(found_.device, request.api());
+    return programs_.Fetch(attempt.task, kernel, runtime, file);
+  };
+  const std::vector<int> files = attempt.buffers->memory_files();
+  Execution execution = Execute(
+      *attempt.task,
+      {.message = message, .memory_files = files, .timeout = timeout, .program = fetch_program});
+  resident_.set_bytes(execution.done.resident_bytes());
+  const bool quiet = !execution.done.has_failure() && execution.printed.empty();
+  quiet_kernel_ = quiet ? request.kernel() : "";
+  return execution;
 }
 
 Execution AttemptRunner::Execute(Task& task, const ExecutorProcess::Job& job) {

@@ -62,13 +62,21 @@ class AttemptRunner {
   std::optional<v1::Report> Prepare(Attempt& attempt);
   std::optional<v1::Report> Gather(Attempt& attempt) const;
   v1::Report Run(Attempt& attempt);
+  // In place of Run, for jobs that can share a batch. If it returns true, each has its final
+  // report. Otherwise each must be run alone, which shows which of them fails or prints.
+  bool RunTogether(std::span<const std::shared_ptr<Attempt>> attempts);
+  // Whether the job's kernel has just succeeded here without printing, so that a batch may too.
+  bool MayBatch(const v1::JobAssignment& job) const;
 
   // Whether the last job left any buffer in the device's memory.
   bool keeps_buffers() const { return keeps_buffers_; }
 
  private:
+  // Needs a turn on the device.
+  Execution ExecuteInTurn(Attempt& attempt, internal::Execute& message, absl::Duration timeout);
   // Tries once more if the executor had died before it was given the job.
   Execution Execute(Task& task, const ExecutorProcess::Job& job);
+  v1::Report Deliver(Attempt& attempt, internal::Done& done);
   // Puts the build and run times in the report, and adds them to the kernel's model.
   void RecordRun(Attempt& attempt, const Execution& execution, double wall_seconds);
   Reconfiguration NoteConfiguration(const v1::Request& request);
@@ -82,6 +90,8 @@ class AttemptRunner {
   ProgramFetcher programs_{services_.context};
   RecentProducts products_;
   FpgaState fpga_;
+  // The kernel of the last job, if that succeeded and printed nothing.
+  std::string quiet_kernel_;
   std::atomic<bool> keeps_buffers_ = false;
   DeviceResidents::Resident resident_{shared_.residents, [this] {
                                         executors_.SpillAll();

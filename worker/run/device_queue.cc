@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "worker/run/attempt_batch.h"
 
 namespace encke::worker {
 namespace {
@@ -144,12 +145,39 @@ void DeviceQueue::Serve() {
 
 void DeviceQueue::Advance(const std::shared_ptr<Attempt>& attempt) {
   const bool gathered = attempt->buffers != nullptr;
+  if (!gathered && runner_.MayBatch(attempt->task->job()) && AdvanceBatch(attempt)) return;
   std::optional<v1::Report> failure = runner_.Prepare(*attempt);
   if (!failure && !gathered) {
     if (!attempt->buffers->TryReserve()) return GatherInBackground(attempt);
     failure = runner_.Gather(*attempt);
   }
   Finish(*attempt, failure ? *failure : runner_.Run(*attempt));
+}
+
+bool DeviceQueue::AdvanceBatch(const std::shared_ptr<Attempt>& first) {
+  std::vector<std::shared_ptr<Attempt>> batch = {first};
+  std::unique_lock lock(mutex_);
+  for (; !queue_.empty() && batch.size() < kMaxAttemptsInBatch; queue_.pop_front()) {
+    const v1::JobAssignment& next = queue_.front()->job();
+    if (!IsBatchable(next) || !CanShareBatch(first->task->job(), next)) break;
+    batch.push_back(std::make_shared<Attempt>(queue_.front()));
+  }
+  lock.unlock();
+  if (batch.size() == 1) return false;
+  std::erase_if(batch, [this](const std::shared_ptr<Attempt>& attempt) {
+    if (attempt->task->recalled()) return true;
+    std::optional<v1::Report> failure = runner_.Prepare(*attempt);
+    if (!failure) failure = runner_.Gather(*attempt);
+    if (failure) Finish(*attempt, *failure);
+    return failure.has_value();
+  });
+  if (!batch.empty() && runner_.RunTogether(batch)) {
+    for (const auto& attempt : batch) Finish(*attempt, attempt->report, attempt != batch.back());
+  } else {
+    lock.lock();
+    gathered_.insert(gathered_.begin(), batch.begin(), batch.end());
+  }
+  return true;
 }
 
 void DeviceQueue::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
@@ -163,12 +191,12 @@ void DeviceQueue::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
   gatherers_.Add(gather, attempt->task->recall());
 }
 
-void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report) {
+void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report, bool more_follow) {
   // Free the memory before reporting, so that it is free for the broker's next job.
   attempt.buffers.reset();
   LogAttempt(*attempt.task, report);
   std::unique_lock lock(mutex_);
-  const bool more_follow = queue_.size() + gathered_.size() >= kDeepQueue;
+  more_follow |= queue_.size() + gathered_.size() >= kDeepQueue;
   lock.unlock();
   services_.context.assignments.Report(*attempt.task, report, more_follow);
 }

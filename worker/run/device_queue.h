@@ -40,10 +40,13 @@ class DeviceQueue {
   std::shared_ptr<Attempt> Next();
   // Runs and reports the attempt. If it must wait for its inputs, Next returns it again later.
   void Advance(const std::shared_ptr<Attempt>& attempt);
+  // Runs the attempt together with the jobs right behind it that are as tiny. Returns false if
+  // there are none.
+  bool AdvanceBatch(const std::shared_ptr<Attempt>& first);
   // Runs `use` on the executors in a turn that is charged to no user.
   void WithExecutors(absl::FunctionRef<void()> use);
   void GatherInBackground(const std::shared_ptr<Attempt>& attempt);
-  void Finish(Attempt& attempt, const v1::Report& report);
+  void Finish(Attempt& attempt, const v1::Report& report, bool more_follow = false);
 
   const DeviceServices services_;
   SharedDevice shared_;
