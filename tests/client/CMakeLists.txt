@@ -3,5 +3,5 @@ encke_test(client
   USES encke_bench NEEDS encke)
 encke_test(context
   SOURCES context_recovery_test.cc context_test.cc direct_jobs_test.cc fused_chains_test.cc
-          replay_log_test.cc
+          replay_log_test.cc tiny_jobs_test.cc
   USES encke_bench NEEDS encke)

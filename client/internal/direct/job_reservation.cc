@@ -14,7 +14,7 @@ constexpr absl::Duration kColdStallTimeout = absl::Seconds(2);
 // The worker's own limit, in case the client is suspended.
 constexpr double kLaunchTimeoutSeconds = 3;
 // While results are awaited, so many jobs are worth a batch.
-constexpr int kJobsForBatch = 64;
+constexpr int kJobsForBatch = 32;
 constexpr size_t kMaxWarmKinds = 4096;
 
 v1::ReserveRequest ReserveRequestFor(const Route& route) {
