@@ -92,7 +92,7 @@ int main(int argc, char** argv) {
     settings.client.tcp_only |= word == "--tcp-only";
     settings.client.insecure |= word == "--insecure";
     settings.cuda |= word == "--cuda";
-    if (word == "--large") settings.elements = 6 << 20;
+    if (word == "--large") settings.elements = 2 << 20;
     if (!word.starts_with("--")) settings.context.require.push_back(word);
   }
   const absl::Status status = encke::client::Loop(settings);

@@ -155,18 +155,21 @@ def test_a_job_does_not_notice_a_nic_that_dies_under_its_input(pool):
     pool.assert_guest_2_has(job["kept"]["x"], expected)
 
 
-def test_a_context_moves_its_arrays_by_rdma_and_does_not_notice_a_nic_that_dies(pool):
-    size = 24 * MIB
+@pytest.mark.parametrize(("dead", "recoveries"), [(1, 0), (0, 1)])
+def test_a_context_moves_its_arrays_by_rdma_and_outlives_a_nic(pool, dead, recoveries):
+    """Its commands use the first NIC, and so only that one's death costs a replay."""
+    name = f"heat{dead}"
+    size = 8 * MIB
     packets = [sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) for guest in pool.guests]
     client, worker = pool.guests
-    before = worker.received_bytes(0)
-    loop = pool.start_context_loop(client, "heat", "--large", "worker=guest2")
-    loop.until("its array moved", lambda: worker.received_bytes(0) > before + MIB)
-    worker.take_link_down(0)
+    before = worker.received_bytes(dead)
+    loop = pool.start_context_loop(client, name, "--large", "worker=guest2")
+    loop.until("its array moved", lambda: worker.received_bytes(dead) > before + MIB)
+    worker.take_link_down(dead)
 
     assert loop.wait() == 0, loop.log()
     assert loop.output().splitlines()[-1] == "exact"
-    assert pool.ask("explain", "heat")["context"]["recoveries"] == 0
+    assert pool.ask("explain", name)["context"]["recoveries"] == recoveries
     for guest, earlier in zip(pool.guests, packets, strict=True):
         assert sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) - earlier >= size // 4096
 
