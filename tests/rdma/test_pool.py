@@ -165,10 +165,12 @@ def test_a_context_moves_its_arrays_by_rdma_and_outlives_a_nic(pool, dead, recov
     before = worker.received_bytes(dead)
     loop = pool.start_context_loop(client, name, "--large", "worker=guest2")
     loop.until("its array moved", lambda: worker.received_bytes(dead) > before + MIB)
-    worker.take_link_down(dead)
+    # A link that is down leaves packets stuck, and Soft-RoCE panics if they outlive the client.
+    worker.drop_packets(dead)
 
     assert loop.wait() == 0, loop.log()
     assert loop.output().splitlines()[-1] == "exact"
+    assert "the RDMA rail to" in loop.log()
     assert pool.ask("explain", name)["context"]["recoveries"] == recoveries
     for guest, earlier in zip(pool.guests, packets, strict=True):
         assert sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) - earlier >= size // 4096
