@@ -164,7 +164,7 @@ def test_a_backup_keeps_what_is_unfetched_so(pool):
 @pytest.mark.usefixtures("unsanitized")
 def test_a_sweep_outlasts_a_drain_of_every_worker_in_little_memory(pool):
     """ENCKE_SWEEP_JOBS=20000 is the long form."""
-    total = int(os.environ.get("ENCKE_SWEEP_JOBS", "3600"))
+    total = int(os.environ.get("ENCKE_SWEEP_JOBS", "4500"))
     start = np.arange(INLINE, dtype=np.int32)
     workers = [pool.start_worker(name) for name in ("one", "two")]
     with connect(pool) as client:
