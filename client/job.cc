@@ -52,8 +52,12 @@ absl::StatusOr<Buffer> Job::Kept(const std::string& name) const {
   }
   // If the job could not be submitted, that error is the better explanation.
   if (done()) ENCKE_TRY(Wait().status());
+  std::string others;
+  for (const auto& [other, buffer] : kept_)
+    absl::StrAppend(&others, others.empty() ? "" : ", ", other);
   return absl::NotFoundError(absl::StrCat("job ", id(), " keeps no buffer named ", name,
-                                          "; ask for it with Keep(\"", name, "\")"));
+                                          others.empty() ? "" : ", only ", others,
+                                          "; give Keep and Kept the parameter's name"));
 }
 
 bool Job::done() const {

@@ -56,6 +56,10 @@ absl::StatusOr<std::string> KeptAs(const tuplespace::Space& space, const std::st
   const Outputs& kept = buffers->kept();
   const auto found = std::ranges::find(kept, name, &v1::Output::name);
   if (found != kept.end()) return found->array().pooled();
+  if (!buffers->placed_as().empty() && buffers->reservation().empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the client of job ", job, " has released its buffers"));
+  }
   return absl::FailedPreconditionError(
       absl::StrCat("job ", job, " keeps no buffer named ", name, "; submit it with --keep ", name));
 }

@@ -146,17 +146,17 @@ absl::Status RecordDirectJobs(Core& core, const std::string& user, const v1::Dir
 v1::Decision DecisionOfDirectJob(const tuplespace::Space& space, const std::string& user,
                                  const v1::Job& job) {
   v1::Decision decision;
+  decision.set_reason("its record has expired");
   for (const v1::Decision& like : ReadDecisions(space, schema::JobKey(user, job.placed_as()))) {
     if (like.chosen() != job.device()) continue;
-    *decision.mutable_candidates() = like.candidates();
-    *decision.mutable_omitted() = like.omitted();
     decision.set_reason(like.reason());
     decision.mutable_attempt()->set_term(like.attempt().term());
+    // A sequence's predictions are for all its steps together.
+    if (job.reservation().empty()) continue;
+    *decision.mutable_candidates() = like.candidates();
+    *decision.mutable_omitted() = like.omitted();
   }
-  if (decision.candidates().empty()) {
-    decision.add_candidates()->set_device(job.device());
-    decision.set_reason("its record has expired");
-  }
+  if (decision.candidates().empty()) decision.add_candidates()->set_device(job.device());
   const std::string how =
       job.reservation().empty()
           ? absl::StrCat("fused it with its neighbours in a chain, into job ", job.placed_as())

@@ -200,8 +200,10 @@ void JobRunner::Send(const PendingJobPtr& job) {
   for (const Buffer& input : job->request.pooled_inputs) {
     if (input.state().producer_unsent) return Defer(job);
     if (const auto made = input.state().outcome(); made && !made->ok()) {
-      // The job cannot end at once, since the caller may be iterating over the table.
+      // The job cannot end at once, since the caller may be iterating over the table. Its buffers
+      // fail now, so that the same pass reaches all its dependents.
       job->phase = Phase::kDeferred;
+      job->FailKeptBuffers(*made);
       const auto end = [this, job, cause = *made] { table_.End(job, cause); };
       return connection_.RunAfter({}, table_.IfUnchanged(job, end));
     }

@@ -24,6 +24,13 @@ void PendingJob::SetPhase(Phase next) {
   }
 }
 
+void PendingJob::FailKeptBuffers(const absl::Status& error) const {
+  for (const auto& [name, buffer] : request.kept) {
+    buffer.state().Fail(error.ok() ? absl::CancelledError("job " + id + " was cancelled")
+                                   : ErrorForDependents(id, error));
+  }
+}
+
 absl::Status PendingJob::ReclaimOutputs() {
   absl::Status status;
   for (const HostBytesPtr& output : std::exchange(lent_outputs, {})) {
@@ -112,11 +119,7 @@ void JobTable::End(const PendingJobPtr& job, absl::StatusOr<Result> outcome) {
   if (job->ending) return;
   if (job->fetched_result) outcome = *std::exchange(job->fetched_result, std::nullopt);
   if (const absl::Status status = job->ReclaimOutputs(); !status.ok()) outcome = status;
-  // This changes only the buffers that the broker has not confirmed.
-  for (const auto& [name, buffer] : job->request.kept) {
-    buffer.state().Fail(outcome.ok() ? absl::CancelledError("job " + job->id + " was cancelled")
-                                     : ErrorForDependents(job->id, outcome.status()));
-  }
+  job->FailKeptBuffers(outcome.status());
   job->ending = std::move(outcome);
   if (job->on_end) std::exchange(job->on_end, nullptr)(*job);
   job->transfer_ended.notify_all();

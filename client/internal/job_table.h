@@ -36,6 +36,8 @@ struct PendingJob {
 
   // Also tells the job's buffers whether the broker has their producer.
   void SetPhase(Phase next);
+  // Changes only the buffers that the broker has not confirmed. With no error, they were cancelled.
+  void FailKeptBuffers(const absl::Status& error) const;
   // Gives `lent_outputs` new memory, since an executor may still be writing the old.
   absl::Status ReclaimOutputs();
 

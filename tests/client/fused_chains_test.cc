@@ -76,6 +76,7 @@ TEST_P(FusedChainsTest, TheirJobsKeepTheirIdsAndRecords) {
   EXPECT_GT(fused.times().run(), 0);
   EXPECT_THAT(Must(client_.Explain(fused.id())).decisions().at(0).reason(),
               HasSubstr("into job " + fused.placed_as()));
+  EXPECT_TRUE(testing::FailsWith(Get(Buffer(fused.id() + ":out")), "released its buffers"));
   Await("the buffers to be freed", [&] { return Must(client_.ListBuffers()).empty(); });
 }
 
@@ -136,6 +137,14 @@ TEST_P(FusedChainsTest, ACrashFailsItsOwnJobAndThoseAfterIt) {
   EXPECT_EQ(Must(client_.GetJob(ids_[149])).state(), v1::Job::SUCCEEDED);
   EXPECT_EQ(Must(client_.GetJob(ids_[150])).failure().kind(), v1::Failure::CRASH);
   EXPECT_EQ(Must(client_.GetJob(ids_[151])).state(), v1::Job::FAILED);
+}
+
+TEST_P(FusedChainsTest, ARefusedJobFailsAllThoseAfterItAtOnce) {
+  const Buffer wrong = Submit(Shift(ShiftOften(CountFromOne(), 100)).Arg("typo", 1));
+  const std::string id = ids_.back();
+  const absl::StatusOr<Numbers> end = Get(ShiftOften(wrong, 12'000));
+  EXPECT_TRUE(testing::FailsWith(end, "never made: job " + id));
+  EXPECT_TRUE(testing::FailsWith(end, "typo"));
 }
 
 TEST_P(FusedChainsTest, WhatAJobPrintsStaysItsOwn) {

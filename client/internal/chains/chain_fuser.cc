@@ -178,12 +178,16 @@ bool ChainFuser::TryFuse(const ChainPtr& chain) {
 bool ChainFuser::Conclude(Chain::Fusion& fusion) {
   const auto has_ended = [](const ChainLink& link) { return link.job->ending.has_value(); };
   if (!fusion.outcome || std::ranges::any_of(fusion.links, has_ended)) return false;
-  const absl::StatusOr<Result>& outcome = *fusion.outcome;
+  absl::StatusOr<Result> outcome = *fusion.outcome;
   if (Succeeded(outcome) && outcome->job.printed().empty()) {
     backoff_.Reset();
     for (const auto& [original, kept] : fusion.products) original->Alias(kept.id(), kept);
     Record(fusion, outcome->job);
-  } else if (!outcome.ok() || outcome->job.state() != v1::Job::CANCELLED) {
+  } else if (outcome.ok() && outcome->job.state() == v1::Job::CANCELLED) {
+    outcome = absl::CancelledError(
+        absl::StrCat("it was fused into job ", fusion.job->id,
+                     ", which was cancelled: ", outcome->job.failure().message()));
+  } else {
     not_before_ = After(backoff_.Next());
     return false;
   }
