@@ -111,7 +111,7 @@ def test_a_revoked_token_and_a_cancel_end_only_their_own(lab):
     bystander.advance()
     bystander.finish()
     with lab.holding(lab.ann):
-        assert record(lab, "z")["recoveries"] == 0
+        assert record(lab, "z")["recoveries"] == 0, lab.call("explain", "z").stdout
 
 
 def test_a_killed_client_frees_its_device_and_a_suspended_one_goes_on(pool):
