@@ -54,18 +54,17 @@ bool ChainFuser::TryHold(const PendingJobPtr& job) {
 
 void ChainFuser::Join(const ChainPtr& chain, const PendingJobPtr& job) {
   job->chain = chain;
-  job->on_end = [this](PendingJob& ended) { OnEnd(std::exchange(ended.chain, nullptr), ended); };
+  job->on_end = [this](PendingJob& ended) {
+    if (ended.chain) OnEnd(std::exchange(ended.chain, nullptr), ended);
+  };
 }
 
 void ChainFuser::SetLastJob(const ChainPtr& chain, const PendingJob* job) {
-  for (const BufferState* product : chain->last_products) by_last_product_.erase(product);
-  chain->last_products.clear();
-  chain->last_job = job;
-  if (job == nullptr) return;
-  for (const auto& [name, buffer] : job->request.kept) {
-    chain->last_products.push_back(&buffer.state());
-    by_last_product_[&buffer.state()] = chain;
+  if (const PendingJob* before = std::exchange(chain->last_job, job)) {
+    for (const auto& [name, buffer] : before->request.kept) by_last_product_.erase(&buffer.state());
   }
+  if (job == nullptr) return;
+  for (const auto& [name, buffer] : job->request.kept) by_last_product_[&buffer.state()] = chain;
 }
 
 void ChainFuser::Hold(const ChainPtr& chain, ChainLink link) {
@@ -195,7 +194,6 @@ bool ChainFuser::Conclude(Chain::Fusion& fusion) {
   for (const ChainLink& link : fusion.links) {
     const ChainPtr chain = std::exchange(link.job->chain, nullptr);
     if (chain->last_job == link.job.get()) SetLastJob(chain, nullptr);
-    link.job->on_end = nullptr;
     table_.End(link.job, outcome);
   }
   return true;
@@ -237,7 +235,6 @@ void ChainFuser::Record(const Chain::Fusion& fusion, const v1::Job& answer) {
 
 void ChainFuser::SendAlone(const PendingJobPtr& job) {
   job->chain = nullptr;
-  job->on_end = nullptr;
   if (job->ending) return;
   job->request.RenameInputs();
   path_.send(job);
@@ -247,7 +244,6 @@ void ChainFuser::Release(const ChainPtr& chain) {
   SetLastJob(chain, nullptr);
   if (std::optional<Chain::Fusion> fusion = std::exchange(chain->fusion, std::nullopt)) {
     fusion->job->chain = nullptr;
-    fusion->job->on_end = nullptr;
     path_.cancel(fusion->job);
     for (const ChainLink& link : fusion->links) SendAlone(link.job);
   }

@@ -33,9 +33,8 @@ struct Chain {
   std::deque<ChainLink> held;
 
   ReaderCounts readers;
-  // The newest job that keeps buffers, and those buffers.
+  // The newest job that keeps buffers. Null once it has ended.
   const PendingJob* last_job = nullptr;
-  std::vector<const BufferState*> last_products;
   absl::Time last_progress;
   // The held jobs are to go to the broker as they are.
   bool gives_up = false;
