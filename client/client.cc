@@ -2,6 +2,8 @@
 // handed to internal/ (jobs, buffers and contexts) or to admin/.
 #include "client/client.h"
 
+#include "base/clock.h"
+#include "base/ids.h"
 #include "base/text.h"
 #include "client/admin/admin.h"
 #include "client/admin/backup.h"
@@ -159,6 +161,10 @@ absl::StatusOr<std::vector<v1::Buffer>> Client::ListBuffers() {
 }
 
 absl::StatusOr<v1::Buffer> Client::Drop(const Buffer& buffer) {
+  // The broker keeps a dropped buffer only for the jobs that it has. It takes this client's jobs in
+  // order, so once it has refused a wait for a made-up id, it has all that were submitted before.
+  const absl::Status refusal = Wait(RandomId(), {}, After(absl::Minutes(2))).status();
+  if (!absl::IsNotFound(refusal)) ENCKE_TRY(refusal);
   return parts_->buffers.Drop(buffer);
 }
 

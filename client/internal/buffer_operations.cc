@@ -242,7 +242,6 @@ absl::StatusOr<v1::Traffic> BufferOperations::Copy(const Buffer& buffer, const s
 }
 
 absl::StatusOr<v1::Buffer> BufferOperations::Drop(const Buffer& buffer) {
-  if (buffer.state().producer_unsent || buffer.state().NamesProduct()) jobs_.InformBroker();
   v1::BufferNames names;
   names.add_ids(buffer.id());
   ENCKE_ASSIGN(const auto dropped, connection_.Invoke<v1::BufferList>({"DropBuffers"}, names));

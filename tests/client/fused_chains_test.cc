@@ -147,6 +147,20 @@ TEST_P(FusedChainsTest, ARefusedJobFailsAllThoseAfterItAtOnce) {
   EXPECT_TRUE(testing::FailsWith(end, "typo"));
 }
 
+TEST_P(FusedChainsTest, ADroppedInputLastsForTheJobsThatWereHeldBack) {
+  const Kernel add = Load("add");
+  const Buffer ones = Must(client_.Put(Array::Of(Numbers(kSize, 1))));
+  Buffer u = CountFromOne();
+  Numbers expected = CountUp(kSize, 1);
+  for (int i = 0; i < 300; ++i) {
+    Request request = Request(add).Global({kSize}).Arg("in", u).Arg("addend", ones);
+    u = Submit(request.Like("sum", "in").Keep("sum"), "sum");
+    for (uint32_t& x : expected) x = 3 * x + 1;
+  }
+  Must(client_.Drop(ones));
+  EXPECT_EQ(Must(Get(u)), expected);
+}
+
 TEST_P(FusedChainsTest, WhatAJobPrintsStaysItsOwn) {
   const Kernel say_if = Load("say_if");
   Buffer u = CountFromOne();
