@@ -28,6 +28,11 @@ add_subdirectory(client/python)
 add_subdirectory(bench)
 add_subdirectory(cli)
 add_subdirectory(examples)
+# scikit-build-core sets SKBUILD when pip builds the Python package.
+if(SKBUILD)
+  add_subdirectory(packaging/wheel)
+  return()
+endif()
 add_subdirectory(packaging)
 
 option(ENCKE_TESTS "Build the tests" ON)

@@ -5,6 +5,11 @@ encke_library(bench
   USES encke_base encke_client
   PRIVATE_USES encke_rpc absl::synchronization ${GRPCPP_LIBRARY} ${GRPC_LIBRARY} ${GPR_LIBRARY})
 
+# The Python package has `encke bench`, but none of the other benchmarks.
+if(SKBUILD)
+  return()
+endif()
+
 add_subdirectory(busy)
 add_subdirectory(replay)
 add_subdirectory(scale)

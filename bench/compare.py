@@ -14,7 +14,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from comparison_report import Figures, chart, table, targets, targets_table
+from comparison_report import (
+    SOLVER_IN_ENCKE,
+    SOLVER_IN_PYOPENCL,
+    Figures,
+    chart,
+    table,
+    targets,
+    targets_table,
+)
 from local_pool import POCL_ICD, Background, Pool, Word
 
 PEERS = Path(__file__).resolve().parent / "peers"
@@ -81,13 +89,14 @@ class Systems:
             figures = figures_of(host.start("bench", "--broker", address, *self._effort, "--json"))
             return figures if flags else figures | self._idle_shares(broker, worker)
 
-    def encke_from_python(self) -> Figures:
+    def encke_from_python(self, script: str) -> Figures:
         with self._host() as host:
             host.flags = ["--insecure"]
             host.start_broker("--listen", host.reserve_address())
             host.start_worker("bench")
-            command: list[Word] = [sys.executable, PEERS / "encke_peer.py", *self._effort]
-            return figures_of(host.spawn("peer", command, {"PYTHONPATH": f"{self._build}/python"}))
+            command: list[Word] = [sys.executable, PEERS / script, *self._effort]
+            path = f"{self._build}/python:{PEERS.parents[1]}/examples/python"
+            return figures_of(host.spawn("peer", command, {"PYTHONPATH": path}))
 
     def _idle_shares(self, broker: Background, worker: Background) -> Figures:
         daemons = {"idle_broker_share": broker.process.pid, "idle_worker_share": worker.process.pid}
@@ -136,7 +145,7 @@ class Systems:
             "StarPU in one process": self.starpu,
             "Encke": lambda: self.encke("--tcp"),
             "Encke, all by TCP": lambda: self.encke("--tcp-only"),
-            "Encke from Python": self.encke_from_python,
+            "Encke from Python": lambda: self.encke_from_python("encke_peer.py"),
             "Encke with TLS": self.encke_with_tls,
             "Encke with TLS, all by TCP": lambda: self.encke_with_tls("--tcp-only"),
             "PoCL-Remote": self.pocl_remote,
@@ -144,6 +153,8 @@ class Systems:
             "Ray actor": lambda: self.python("ray_peer.py", "actor"),
             "Ray task": lambda: self.python("ray_peer.py", "task"),
             "Dask": lambda: self.python("dask_peer.py"),
+            SOLVER_IN_PYOPENCL: lambda: self.python("opencl_solver.py"),
+            SOLVER_IN_ENCKE: lambda: self.encke_from_python("encke_solver.py"),
         }
 
 
@@ -168,8 +179,9 @@ def main() -> None:
         {"cores": os.cpu_count(), "medians": medians, "targets": targets(medians), "rounds": rounds}
     )
     (build / "bench/peers.json").write_text(report + "\n")
-    chart(medians, build / "bench/peers.png")
-    print(report if options.json else f"{table(medians)}\n\n{targets_table(medians)}")
+    peers = {name: figures for name, figures in medians.items() if "p50_us" in figures}
+    chart(peers, build / "bench/peers.png")
+    print(report if options.json else f"{table(peers)}\n\n{targets_table(medians)}")
     print(f"Wrote peers.json and peers.png in {options.build / 'bench'}", file=sys.stderr)
 
 

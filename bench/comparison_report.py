@@ -9,6 +9,9 @@ from matplotlib.figure import Figure
 Figures = dict[str, float]
 Medians = Mapping[str, Figures]
 
+SOLVER_IN_PYOPENCL = "Conjugate gradients in PyOpenCL"
+SOLVER_IN_ENCKE = "Conjugate gradients in Encke"
+
 COLUMNS = {
     "p50_us": "4 KiB, p50 (µs)",
     "p99_us": "p99 (µs)",
@@ -28,15 +31,15 @@ def targets(medians: Medians) -> list[Target]:
     ours, remote, ray = (medians[name] for name in ("Encke", "PoCL-Remote", "Ray task"))
     local, by_tcp = medians["OpenCL in one process"], medians["Encke, all by TCP"]
     idle = medians["Encke with TLS"]
+    python, solver = medians["Encke from Python"], medians[SOLVER_IN_ENCKE]
+    iteration = medians[SOLVER_IN_PYOPENCL]["iteration_us"]
     ceilings = [
         ("p50 by TCP, of PoCL-Remote's", by_tcp["p50_us"] / remote["p50_us"], 0.7),
         ("p50 on one host, of PoCL-Remote's", ours["p50_us"] / remote["p50_us"], 0.5),
         ("p50, of a Ray task's", ours["p50_us"] / ray["p50_us"], 0.2),
-        (
-            "p50 from Python, of a Ray task's",
-            medians["Encke from Python"]["p50_us"] / ray["p50_us"],
-            0.5,
-        ),
+        ("p50 from Python, of PoCL-Remote's", python["p50_us"] / remote["p50_us"], 1),
+        ("Conjugate gradients in plain calls, of PyOpenCL's", solver["calls_us"] / iteration, 2),
+        ("The same with `submit`", solver["submit_us"] / iteration, 1.3),
         ("p99, of p50", ours["p99_us"] / ours["p50_us"], 3),
         ("64 MiB by shared memory, of OpenCL's", ours["bulk_ms"] / local["bulk_ms"], 1.5),
         ("64 MiB in shared arrays, of OpenCL's", ours["shared_bulk_ms"] / local["bulk_ms"], 1.15),
@@ -50,6 +53,7 @@ def targets(medians: Medians) -> list[Target]:
     floors = [
         ("Jobs a second, of Ray tasks'", ours["jobs_per_s"] / ray["jobs_per_s"], 25),
         ("The same, detached", ours["detached_jobs_per_s"] / ray["jobs_per_s"], 6),
+        ("The same, by Python's `map`", python["jobs_per_s"] / ray["jobs_per_s"], 15),
     ]
     return [
         *(

@@ -3,11 +3,12 @@ encke_library(broker
           access/audit.cc access/authentication.cc access/call_interceptor.cc access/open_calls.cc
           access/output_budget.cc access/pool_tuple_acl.cc access/request_scheduler.cc
           access/store_authorizer.cc access/tuple_acl.cc access/user_quotas.cc
-          api/backup_service.cc api/buffer_queries.cc api/buffer_service.cc
+          api/backup_service.cc api/batches.cc api/buffer_queries.cc api/buffer_service.cc
           api/context_queries.cc api/context_service.cc api/holder_leases.cc
           api/job_call.cc api/job_queries.cc api/job_service.cc api/job_waiters.cc
-          api/kernel_library.cc api/model_fitter.cc api/model_queries.cc
+          api/kernel_library.cc api/lost_workers.cc api/model_fitter.cc api/model_queries.cc
           api/monitor.cc api/rail_diagnosis.cc api/rail_service.cc api/token_service.cc
+          api/usage_accounts.cc
           buffers/buffer_collector.cc buffers/catalog.cc buffers/evacuator.cc
           buffers/lineage_recovery.cc buffers/mover.cc
           cluster/cluster_member.cc cluster/cluster_store.cc cluster/follower.cc

@@ -38,6 +38,16 @@ void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& tra
                    request.kernels().empty() ? absl::StrJoin(CandidateKernels(request), " ")
                                              : absl::StrJoin(request.kernels(), " "));
   if (request.staged()) schema::SetField(tuple, schema::kStagedField, 1);
+  if (IsInBatch(request)) {
+    schema::SetField(tuple, schema::kBatchField, schema::JobKey(request.user(), request.batch()));
+  }
+}
+
+bool HoldsRequest(const v1::Tuple& tuple) {
+  const absl::string_view type = tuple.type();
+  // Before `job-retry` was reserved, an admin may have stored tuples of that type.
+  return type == schema::kRequest || type == schema::kRecipe ||
+         (type == schema::kRetry && schema::HasField(tuple, schema::kKernelField));
 }
 
 }  // namespace encke::broker

@@ -21,4 +21,12 @@ std::vector<std::string> CandidateKernels(const v1::Request& request);
 // Adds the write of a `request` tuple, under `lease` unless that is 0.
 void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& transaction);
 
+// Whether the tuple's body is a v1::Request: a job's own, a recipe, or one that is kept for a
+// retry.
+bool HoldsRequest(const v1::Tuple& tuple);
+// A job that recomputes a buffer has a copy of another's request, but is not in that job's batch.
+inline bool IsInBatch(const v1::Request& request) {
+  return !request.batch().empty() && request.repeats().empty();
+}
+
 }  // namespace encke::broker

@@ -3,16 +3,18 @@ pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
 # All but main.cc is a library, so that tests can link it.
 encke_library(cli
-  SOURCES commands/audit.cc commands/backup.cc commands/bench.cc commands/broker.cc
-          commands/buffer.cc commands/cancel.cc commands/cluster.cc commands/contexts.cc commands/devices.cc
-          commands/doctor.cc commands/drain.cc commands/explain.cc commands/fabric.cc
-          commands/forget.cc commands/init.cc commands/jobs.cc commands/manual.cc commands/model.cc
-          commands/port.cc commands/run.cc commands/token.cc commands/top.cc commands/trace.cc
-          commands/tuples.cc commands/up.cc commands/wait.cc commands/worker.cc
+  SOURCES commands/audit.cc commands/backup.cc commands/batch.cc commands/bench.cc commands/broker.cc
+          commands/buffer.cc commands/cancel.cc commands/cluster.cc commands/contexts.cc
+          commands/devices.cc commands/doctor.cc commands/drain.cc commands/explain.cc
+          commands/fabric.cc commands/forget.cc commands/init.cc commands/jobs.cc commands/manual.cc
+          commands/model.cc commands/port.cc commands/run.cc commands/token.cc commands/top.cc
+          commands/trace.cc commands/tuples.cc commands/up.cc commands/usage.cc commands/wait.cc
+          commands/worker.cc
           input/command_line.cc input/daemon_flags.cc input/flag_values.cc input/job_selection.cc
-          input/request_flags.cc input/settings.cc input/signals.cc input/tuple_text.cc
-          input/variant_file.cc output/console.cc output/context_summary.cc output/job_summary.cc output/manual.cc
-          output/progress.cc output/table.cc output/traffic.cc output/words.cc
+          input/keyboard.cc input/request_flags.cc input/settings.cc input/signals.cc
+          input/tuple_text.cc input/variant_file.cc
+          output/console.cc output/context_summary.cc output/job_summary.cc output/manual.cc
+          output/progress.cc output/table.cc output/traffic.cc output/usage_summary.cc output/words.cc
   USES encke_base encke_proto
   PRIVATE_USES encke_bench encke_broker encke_client encke_kernels encke_predictors encke_rpc
                encke_sandbox encke_web encke_worker CLI11::CLI11 nlohmann_json::nlohmann_json

@@ -2,6 +2,7 @@ encke_library(client
   SOURCES array.cc client.cc context.cc job.cc npy.cc request.cc shared_array.cc admin/admin.cc
           admin/backup.cc
           files/backup_file.cc files/binaries.cc files/sources.cc internal/broker_connection.cc
+          internal/batch_calls.cc
           internal/buffer_operations.cc internal/buffer_state.cc internal/job_calls.cc
           internal/job_runner.cc internal/job_table.cc internal/job_transfers.cc internal/outputs.cc
           internal/prepared_request.cc internal/reply_stream.cc internal/store_access.cc

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "client/admin/admin.h"
 #include "client/admin/backup.h"
+#include "client/internal/batch_calls.h"
 #include "client/internal/buffer_operations.h"
 #include "client/internal/contexts/context_engine.h"
 #include "client/internal/job_calls.h"
@@ -126,6 +127,22 @@ absl::StatusOr<Job> Client::Follow(const std::string& id, const std::vector<Outp
   return Job(std::move(pending));
 }
 
+absl::StatusOr<Job> Client::Peek(const std::string& id, absl::Time deadline) {
+  ENCKE_ASSIGN(auto prepared, PreparedRequest::ForFollow(id, {}));
+  prepared.peeks = true;
+  parts_->jobs.InformBroker();
+  ENCKE_ASSIGN(PendingJobPtr pending, parts_->jobs.Submit(std::move(prepared), deadline));
+  return Job(std::move(pending));
+}
+
+absl::Status Client::MarkFetched(const v1::Receipts& receipts) {
+  // If this fails, the broker merely keeps the results for longer, so it is not worth a long wait.
+  return parts_->broker
+      .Invoke<v1::MarkFetchedReply>(
+          {.method = "MarkFetched", .timeout = absl::Seconds(5), .idempotent = false}, receipts)
+      .status();
+}
+
 absl::StatusOr<Result> Client::Wait(const std::string& id, const std::vector<Output>& outputs,
                                     absl::Time deadline) {
   ENCKE_ASSIGN(const Job job, Follow(id, outputs, deadline));
@@ -155,9 +172,8 @@ absl::StatusOr<uint64_t> Client::Save(const Buffer& buffer, const std::filesyste
   return result.job.outputs(0).array().size_bytes();
 }
 
-absl::StatusOr<std::vector<v1::Buffer>> Client::ListBuffers() {
-  return parts_->InformedBroker().ListAll<v1::ListBuffersRequest>("ListBuffers",
-                                                                  &v1::BufferList::mutable_buffers);
+absl::StatusOr<std::vector<v1::Buffer>> Client::ListBuffers(const v1::ListBuffersRequest& request) {
+  return parts_->InformedBroker().ListAll("ListBuffers", &v1::BufferList::mutable_buffers, request);
 }
 
 absl::StatusOr<v1::Buffer> Client::Drop(const Buffer& buffer) {
@@ -166,6 +182,10 @@ absl::StatusOr<v1::Buffer> Client::Drop(const Buffer& buffer) {
   const absl::Status refusal = Wait(RandomId(), {}, After(absl::Minutes(2))).status();
   if (!absl::IsNotFound(refusal)) ENCKE_TRY(refusal);
   return parts_->buffers.Drop(buffer);
+}
+
+absl::StatusOr<std::string> Client::CompleteId(const std::string& typed) {
+  return IsRandomId(typed) ? typed : CompleteJobOrContextId(parts_->InformedBroker(), typed);
 }
 
 absl::StatusOr<v1::Job> Client::GetJob(const std::string& id) {
@@ -192,8 +212,37 @@ absl::StatusOr<v1::JobList> Client::ListJobs(const v1::ListJobsRequest& request)
   return parts_->InformedBroker().Invoke<v1::JobList>({"ListJobs"}, request);
 }
 
+absl::StatusOr<v1::Batch> Client::GetBatch(const std::string& name) {
+  return CountBatch(parts_->broker, name);
+}
+
+absl::StatusOr<BatchPage> Client::ReadBatch(const std::string& name, const std::string& token) {
+  return ReadBatchPage(parts_->broker, name, token);
+}
+
+absl::StatusOr<uint64_t> Client::ChangeBatch(const std::string& name,
+                                             v1::ChangeBatchRequest::Action action) {
+  return ChangeWholeBatch(parts_->broker, name, action);
+}
+
+absl::StatusOr<std::vector<v1::Batch>> Client::ListBatches() {
+  return parts_->broker.ListAll<v1::ListBatchesRequest>("ListBatches",
+                                                        &v1::BatchList::mutable_batches);
+}
+
 absl::StatusOr<std::vector<v1::Device>> Client::ListDevices() {
-  return ListAllDevices(parts_->broker);
+  ENCKE_ASSIGN(const v1::DeviceList list, DescribeDevices());
+  return std::vector(list.devices().begin(), list.devices().end());
+}
+
+absl::StatusOr<v1::DeviceList> Client::DescribeDevices() {
+  return parts_->broker.Invoke<v1::DeviceList>({"ListDevices"}, v1::ListDevicesRequest());
+}
+
+absl::StatusOr<v1::UsageReport> Client::Usage(absl::Time since) {
+  v1::UsageRequest request;
+  request.set_since_unix_us(absl::ToUnixMicros(since));
+  return parts_->InformedBroker().Invoke<v1::UsageReport>({"Usage"}, request);
 }
 
 absl::StatusOr<v1::PoolOverview> Client::Overview() {

@@ -50,10 +50,23 @@ struct Options {
   // Submit waits while this many jobs are unfinished, or their messages come to this many bytes.
   size_t max_jobs = 4096;
   uint64_t max_submitted_bytes = uint64_t{64} << 20;
+  // It also waits while their large inputs come to this many, for a program that copies those.
+  uint64_t max_input_bytes = UINT64_MAX;
 };
 
 // The state of the brokers and of etcd, from the first broker that answers. It needs no leader.
 absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options = {});
+
+// Some of a batch's finished jobs, in the order in which they ended.
+struct BatchPage {
+  v1::Batch counts;
+  // Their outputs have a type, a shape and a size, but no data.
+  std::vector<v1::Job> jobs;
+  // Give this to the next ReadBatch.
+  std::string token;
+  // No other job has ended so far. If none is unfinished either, the batch has been read whole.
+  bool caught_up = false;
+};
 
 // Thread-safe. Deadlines are on the clock of encke::Now, which absl::Now is close to.
 class Client {
@@ -88,6 +101,9 @@ class Client {
   // detached job's result stays until each output has been named here, or until Forget is called.
   absl::StatusOr<Job> Follow(const std::string& id, const std::vector<Output>& outputs = {},
                              absl::Time deadline = absl::InfiniteFuture());
+  // Like Follow, but the Result has all the outputs, and none counts as fetched until MarkFetched.
+  absl::StatusOr<Job> Peek(const std::string& id, absl::Time deadline = absl::InfiniteFuture());
+  absl::Status MarkFetched(const v1::Receipts& receipts);
   // Follows a job and waits for it.
   absl::StatusOr<Result> Wait(const std::string& id, const std::vector<Output>& outputs = {},
                               absl::Time deadline = absl::InfiniteFuture());
@@ -106,10 +122,13 @@ class Client {
   absl::StatusOr<uint64_t> Save(const Buffer& buffer, const std::filesystem::path& path,
                                 std::optional<ByteRange> range = std::nullopt,
                                 const MoveOptions& options = {});
-  absl::StatusOr<std::vector<v1::Buffer>> ListBuffers();
+  absl::StatusOr<std::vector<v1::Buffer>> ListBuffers(const v1::ListBuffersRequest& request = {});
   // Jobs that are already submitted still get the buffer, but its handles are no longer valid.
   absl::StatusOr<v1::Buffer> Drop(const Buffer& buffer);
 
+  // Completes a prefix of a generated id, if exactly one job has it, or else one context. Any other
+  // text is returned as it is. Ids that users chose are never completed: run1 must not mean run10.
+  absl::StatusOr<std::string> CompleteId(const std::string& typed);
   absl::StatusOr<v1::Job> GetJob(const std::string& id);
   // Cancel and Explain take a context's id too.
   absl::StatusOr<v1::Job> Cancel(const std::string& id);
@@ -121,7 +140,20 @@ class Client {
   absl::StatusOr<std::vector<v1::Job>> ListJobs();
   // Returns one page of the list.
   absl::StatusOr<v1::JobList> ListJobs(const v1::ListJobsRequest& request);
+
+  // These three give NOT_FOUND if the batch has no jobs.
+  absl::StatusOr<v1::Batch> GetBatch(const std::string& name);
+  // Does not wait for jobs to end. A job that is retried comes again once it has ended again.
+  absl::StatusOr<BatchPage> ReadBatch(const std::string& name, const std::string& token = {});
+  // Cancels, retries or forgets the batch's jobs, and returns how many it has changed.
+  absl::StatusOr<uint64_t> ChangeBatch(const std::string& name,
+                                       v1::ChangeBatchRequest::Action action);
+  absl::StatusOr<std::vector<v1::Batch>> ListBatches();
+
   absl::StatusOr<std::vector<v1::Device>> ListDevices();
+  // The devices, and the workers that were lost lately.
+  absl::StatusOr<v1::DeviceList> DescribeDevices();
+  absl::StatusOr<v1::UsageReport> Usage(absl::Time since);
   absl::StatusOr<v1::PoolOverview> Overview();
   // Stop and resume placing jobs on a worker or a device. They return the devices concerned.
   absl::StatusOr<std::vector<v1::Device>> Drain(const std::string& name);

@@ -66,6 +66,21 @@ absl::Status Event::Wait(absl::Time deadline) const { return engine_->Await(*sta
 
 bool Event::done() const { return engine_->StateOf(*state_).outcome.has_value(); }
 
+Event::Report Event::report() const {
+  const EventState state = engine_->StateOf(*state_);
+  if (!state.device) return {};
+  return {*state.device, state.attempts, state.printed};
+}
+
+void Event::Cancel() const { engine_->Cancel(state_); }
+
+std::optional<v1::Failure::Kind> FailureKindOf(const absl::Status& error) {
+  v1::Failure::Kind kind{};
+  const auto name = error.GetPayload(kFailureKindUrl);
+  return name && v1::Failure::Kind_Parse(std::string(*name), &kind) ? std::optional(kind)
+                                                                    : std::nullopt;
+}
+
 std::optional<Event::DeviceTimes> Event::device_times() const {
   return engine_->StateOf(*state_).times;
 }
@@ -173,6 +188,8 @@ absl::StatusOr<Array> Context::Read(const DeviceArray& from, absl::Time deadline
 }
 
 void Context::Flush() { engine_->Flush(); }
+
+bool Context::AwaitRoom(absl::Time deadline) { return engine_->AwaitRoom(deadline); }
 
 absl::Status Context::Finish(absl::Time deadline) { return engine_->Finish(deadline); }
 

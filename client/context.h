@@ -53,7 +53,13 @@ struct ContextOptions {
   // Gets what kernels print, which otherwise goes to standard output. It may be called on any
   // thread, and must not use the context, its arrays or its events.
   std::function<void(std::string_view text)> on_print;
+  // What a kernel prints goes to its launch's Event instead. That slows the kernels that may print.
+  bool print_to_events = false;
 };
+
+// Set if the error is a command's failure, and so the context's until Resume. Unset if it is only
+// that of a call.
+std::optional<v1::Failure::Kind> FailureKindOf(const absl::Status& error);
 
 // A future for one command. Cheap to copy, thread-safe, and may outlive its Context.
 class Event {
@@ -63,6 +69,13 @@ class Event {
     uint64_t start_ns;
     uint64_t end_ns;
   };
+  struct Report {
+    std::string device;
+    // How often the command was sent to a device.
+    uint32_t attempts = 0;
+    // Only with `print_to_events`.
+    std::string printed;
+  };
 
   // Sends the queued commands, and waits for this one. DEADLINE_EXCEEDED means only that it is
   // still unfinished.
@@ -71,6 +84,11 @@ class Event {
   bool done() const;
   // Set once a launch has succeeded.
   std::optional<DeviceTimes> device_times() const;
+  // Empty until the command has succeeded.
+  Report report() const;
+  // Makes the command fail with CANCELLED, unless it ends first. Like any failure, that fails the
+  // later commands too, and the earlier ones since the last checkpoint are replayed.
+  void Cancel() const;
 
  private:
   friend class Context;
@@ -84,9 +102,13 @@ class Event {
 struct ContextStatistics {
   // Empty while the context has none.
   std::string device;
+  // While it waits because no device is eligible: why.
+  std::string blocked;
   uint64_t checkpoints = 0;
   uint32_t moves = 0;
   uint32_t recoveries = 0;
+  // How often it was given a device whose worker it could not reach.
+  uint32_t failed_connections = 0;
   // The commands since the last checkpoint, and their size with the data that they write.
   uint64_t log_commands = 0;
   uint64_t log_bytes = 0;
@@ -123,6 +145,9 @@ class Context {
                              const T& value) requires std::is_trivially_copyable_v<T> {
     return FillBytes(to, DtypeOf<T>(), {reinterpret_cast<const char*>(&value), sizeof value});
   }
+  // The same for a value of this `dtype`, which is empty for raw bytes.
+  absl::StatusOr<Event> FillBytes(const DeviceArray& to, const std::string& dtype,
+                                  std::span<const char> pattern);
   // Of the request, only the kernel, the launch, the arguments and the symbols may be set. A
   // context's kernels are all OpenCL or all CUDA.
   absl::StatusOr<Event> Launch(const Request& launch);
@@ -141,6 +166,8 @@ class Context {
   // Sends the queued commands now. Otherwise they go at the next wait, or within a few
   // milliseconds.
   void Flush();
+  // Returns whether the queue has room by the deadline, so that the next call will not wait.
+  bool AwaitRoom(absl::Time deadline);
   // Waits for all the commands so far.
   absl::Status Finish(absl::Time deadline = absl::InfiniteFuture());
   // Goes on after a command has failed, with every array as it was before that command, or else as
@@ -156,8 +183,6 @@ class Context {
 
   absl::StatusOr<DeviceArray> Allocate(Layout layout, uint64_t size_bytes);
   absl::StatusOr<Event> WriteValues(const DeviceArray& to, const Array& values, bool initializes);
-  absl::StatusOr<Event> FillBytes(const DeviceArray& to, const std::string& dtype,
-                                  std::span<const char> pattern);
   // `owner`, if any, keeps `bytes` valid.
   absl::StatusOr<Event> ReadBytes(const DeviceArray& from, const std::string& dtype,
                                   std::span<char> bytes, std::shared_ptr<void> owner);

@@ -87,4 +87,12 @@ void Job::Cancel() const {
   if (pending_->runner != nullptr) pending_->runner->Cancel(pending_);
 }
 
+void Job::OnDone(std::function<void()> callback) const {
+  {
+    const std::lock_guard lock(pending_->outcome_mutex);
+    if (!pending_->outcome) return pending_->on_done.swap(callback);
+  }
+  callback();
+}
+
 }  // namespace encke::client

@@ -1,6 +1,7 @@
 // A handle to a submitted job, and the job's result.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -60,6 +61,9 @@ class Job {
   absl::StatusOr<Result> Wait(absl::Time deadline = absl::InfiniteFuture()) const;
   // Asks for the job to stop, without blocking. Wait tells how it ended.
   void Cancel() const;
+  // Has `callback` called once the job is done: now, or on any thread. It must neither block nor
+  // use the client or its jobs. It replaces an earlier callback.
+  void OnDone(std::function<void()> callback) const;
 
  private:
   friend class Client;

@@ -95,6 +95,12 @@ Request& Request::Zeros(const std::string& name, const Shape& shape) {
   return *this;
 }
 
+Request& Request::ZerosOf(const std::string& name, const Layout& layout) {
+  v1::Array& array = *ResetArgument(name).mutable_array() = Array(layout, {}).Describe();
+  array.set_zeros(true);
+  return *this;
+}
+
 Request& Request::Like(const std::string& name, const std::string& other) {
   ResetArgument(name).set_like(ValidUtf8(other));
   return *this;
@@ -207,6 +213,19 @@ Request& Request::Id(const std::string& id) {
 
 Request& Request::Detach() {
   submission_.set_detached(true);
+  return *this;
+}
+
+Request& Request::Batch(const std::string& name) {
+  submission_.set_batch(ValidUtf8(name));
+  return Detach();
+}
+
+Request& Request::Tag(const std::string& name, v1::Value value) {
+  if (value.has_text()) value.set_text(ValidUtf8(value.text()));
+  v1::Field& tag = *submission_.add_tags();
+  tag.set_name(ValidUtf8(name));
+  *tag.mutable_value() = std::move(value);
   return *this;
 }
 

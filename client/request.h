@@ -102,6 +102,8 @@ class Request {
   Request& Text(const std::string& name, const std::string& text);
   // A new buffer of this many of the parameter's elements.
   Request& Zeros(const std::string& name, const Shape& shape);
+  // A new zeroed buffer of this type and shape.
+  Request& ZerosOf(const std::string& name, const Layout& layout);
   // A new zeroed buffer with the type and shape of another argument.
   Request& Like(const std::string& name, const std::string& other);
   // The same memory as another argument.
@@ -136,6 +138,9 @@ class Request {
   // The job outlives this client. Its Result comes once it is durable, and has no outputs: they
   // are kept for Client::Wait.
   Request& Detach();
+  // Detaches the job, and adds it to the batch of this name. Tags describe it there.
+  Request& Batch(const std::string& name);
+  Request& Tag(const std::string& name, v1::Value value);
   // While no device can run the job, the callback is told why. It is called on one of the client's
   // threads, and must neither block nor use the client or its jobs.
   Request& OnBlocked(std::function<void(const std::string& reason)> callback);

@@ -9,7 +9,8 @@ add_compile_options(-fno-semantic-interposition -fno-plt)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # With paths relative to the build folder, the builds that pip makes reuse a checkout's objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_BINARY_DIR} ${CCACHE})
 endif()
 find_program(MOLD mold)
 if(MOLD)

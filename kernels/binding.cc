@@ -4,6 +4,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
@@ -372,15 +373,25 @@ absl::StatusOr<v1::Signature> ImpliedSignature(const v1::Reading& reading,
   return signature;
 }
 
-}  // namespace
-
-absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, v1::Api api,
-                                const v1::Submission& submission) {
+absl::StatusOr<v1::Call> BindWhole(const v1::Signature& signature, v1::Api api,
+                                   const v1::Submission& submission) {
   ENCKE_ASSIGN(v1::Call call, BindArguments(signature, submission));
   ENCKE_TRY(BindLaunch(submission.launch(), signature, api, call));
   BindCost(signature, call);
   ENCKE_TRY(BindRounds(submission.rounds(), call));
   return call;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, const std::string& diagnostics,
+                                v1::Api api, const v1::Submission& submission) {
+  absl::StatusOr<v1::Call> call = BindWhole(signature, api, submission);
+  if (call.ok() || !absl::StrContains(diagnostics, "error: ")) return call;
+  // The signature of a source with errors is a cautious guess, so they are the likelier cause.
+  return absl::AbortedError(
+      absl::StrCat("the source has errors:\n", diagnostics,
+                   "If it is right for its device: ", call.status().message()));
 }
 
 std::optional<v1::Parameter> ImpliedParameter(const v1::Argument& argument, v1::Api api) {
@@ -452,9 +463,10 @@ absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& 
   }
   if (submission.arguments_size() > kMaxArguments) return TooManyArguments();
   const v1::Api api = reading.program().api();
-  if (reading.has_signature()) return BindTo(reading.signature(), api, submission);
+  if (reading.has_signature())
+    return BindTo(reading.signature(), reading.diagnostics(), api, submission);
   ENCKE_ASSIGN(const v1::Signature signature, ImpliedSignature(reading, submission));
-  return BindTo(signature, api, submission);
+  return BindWhole(signature, api, submission);
 }
 
 }  // namespace encke::kernels

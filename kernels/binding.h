@@ -22,9 +22,10 @@ inline constexpr uint64_t kMaxInlineBytes = 4 * kMiB;
 // every buffer counts as written; otherwise the error is ABORTED and holds Clang's log.
 absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& submission);
 
-// Like Bind, for a kernel whose signature is known.
-absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, v1::Api api,
-                                const v1::Submission& submission);
+// Like Bind, for a kernel whose signature is known. If `diagnostics` has errors, so does a refusal,
+// which is then ABORTED.
+absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, const std::string& diagnostics,
+                                v1::Api api, const v1::Submission& submission);
 
 // Like Bind, but leaves the launch, the cost and the rounds unset.
 absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,

@@ -38,6 +38,19 @@ std::string Quoted(absl::string_view cell) {
                       cell.size() > kMaxShownBytes ? "...'" : "'");
 }
 
+// Spreadsheets and web pages leave spaces that look like others, or cannot be seen.
+std::string WithPlainSpaces(absl::string_view cell) {
+  const std::string plain = absl::StrReplaceAll(cell, {{"\u00a0", " "},
+                                                       {"\u2007", " "},
+                                                       {"\u2009", " "},
+                                                       {"\u202f", " "},
+                                                       {"\u3000", " "},
+                                                       {"\u200b", ""},
+                                                       {"\u2060", ""},
+                                                       {"\ufeff", ""}});
+  return std::string(absl::StripAsciiWhitespace(plain));
+}
+
 std::string ColumnName(absl::string_view cell) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(cell), {{" ", "_"}, {"-", "_"}});
 }
@@ -65,8 +78,8 @@ absl::Status SplitRecords(absl::string_view text, char separator, Take take) {
     absl::Status status;
   } state{take};
   const auto on_cell = [](void* bytes, size_t size, void* data) {
-    static_cast<State*>(data)->cells.emplace_back(
-        absl::StripAsciiWhitespace({static_cast<const char*>(bytes), size}));
+    static_cast<State*>(data)->cells.push_back(
+        WithPlainSpaces({static_cast<const char*>(bytes), size}));
   };
   const auto on_record = [](int, void* data) {
     State& current = *static_cast<State*>(data);
@@ -110,7 +123,16 @@ class Reader {
     }
     cells.resize(width_);
     ENCKE_TRY(ReadRow(cells, trace_.rows.emplace_back()));
-    const TraceRow& row = trace_.rows.back();
+    TraceRow& row = trace_.rows.back();
+    // Letter case never tells two devices apart, but C allows that for two kernels.
+    row.device = devices_.try_emplace(absl::AsciiStrToLower(row.device), row.device).first->second;
+    const auto& [kernel, first_line] =
+        kernels_.try_emplace(absl::AsciiStrToLower(row.kernel), row.kernel, line).first->second;
+    if (kernel != row.kernel) {
+      return Invalid("kernel ", Quoted(row.kernel), " differs only in letter case from ",
+                     Quoted(kernel), " on line ", first_line,
+                     "; spell them alike, or give one another name");
+    }
     const auto& [kind, since] = kinds_.try_emplace(row.device, row.kind, line).first->second;
     if (kind != row.kind) {
       return Invalid("device ", Quoted(row.device), " is a ", schema::Name(row.kind),
@@ -240,6 +262,9 @@ class Reader {
   std::vector<size_t> echoed_;
   // Each device's kind, and the line that first gave it.
   std::map<std::string, std::pair<v1::Device::Kind, size_t>> kinds_;
+  // By their names in lower case: the first spelling, and for a kernel its line.
+  std::map<std::string, std::string> devices_;
+  std::map<std::string, std::pair<std::string, size_t>> kernels_;
   Trace trace_;
 };
 

@@ -27,6 +27,8 @@ inline constexpr char kAudit[] = "audit";                   // no key
 inline constexpr char kReceipt[] = "job-receipt";           // key: JobKey
 inline constexpr char kEvacuation[] = "worker-evacuation";  // key: a worker's name
 inline constexpr char kContext[] = "device-context";        // key: JobKey
+inline constexpr char kRetry[] = "job-retry";               // key: JobKey; kernel
+inline constexpr char kUsage[] = "user-usage";              // key: USER/DAY
 
 // The types that workers write.
 inline constexpr char kWorker[] = "worker";               // key: its name
@@ -59,6 +61,10 @@ inline constexpr char kKeepsField[] = "keeps";
 // On a move that the broker has asked for: the draining worker from which it saves a buffer, or
 // kOutside for a copy to a cluster's store.
 inline constexpr char kDrainsField[] = "drains";
+// On the request and the result of a job in a batch: USER/BATCH.
+inline constexpr char kBatchField[] = "batch";
+// On a result: the job's state, in lower case.
+inline constexpr char kStateField[] = "state";
 // Marks a holder whose client has closed its stream, or died.
 inline constexpr char kClosedField[] = "closed";
 // The kernel's hash. For steps or variants, all their kernels' hashes, separated by spaces.

@@ -1,5 +1,7 @@
 """Encke through its Python client, on the pool that ENCKE_BROKER names."""
 
+from collections.abc import Iterator
+
 import encke
 import work
 from work import Ints
@@ -19,4 +21,10 @@ with encke.connect(insecure=True) as pool:
     def submit(given: Ints) -> encke.Job:
         return add_one.submit(given, encke.like("a"), global_size=given.size)
 
-    work.report(submit, lambda job: job.result()["c"], pipelines=True, call=run)
+    def run_all(inputs: Iterator[Ints]) -> Iterator[Ints]:
+        results = add_one.map(
+            ({"a": given} for given in inputs), c=encke.like("a"), global_size=work.SMALL
+        )
+        return (result["c"] for result in results)
+
+    work.report(submit, lambda job: job.result()["c"], pipelines=True, call=run, run_all=run_all)

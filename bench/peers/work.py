@@ -1,10 +1,11 @@
 """The work that every peer is given, and how it is timed. It matches bench/bench.cc."""
 
+import itertools
 import json
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -61,14 +62,35 @@ def jobs_per_second(submit: Callable[[Ints], Ticket], wait: Callable[[Ticket], I
     return count / (time.perf_counter() - start)
 
 
+def mapped_per_second(run_all: Callable[[Iterator[Ints]], Iterator[Ints]]) -> float:
+    """For a peer that keeps the window itself, and gives the results in order."""
+    window: deque[Ints] = deque()
+    start = time.perf_counter()
+
+    def inputs() -> Iterator[Ints]:
+        for first in itertools.count():
+            if time.perf_counter() >= start + SECONDS_FOR_EACH_FIGURE:
+                return
+            window.append(numbers(first, SMALL))
+            yield window[-1]
+
+    count = 0
+    for sums in run_all(inputs()):
+        check(window.popleft(), sums)
+        count += 1
+    return count / (time.perf_counter() - start)
+
+
 def report(
     submit: Callable[[Ints], Ticket],
     wait: Callable[[Ticket], Ints],
     *,
     pipelines: bool,
     call: Callable[[Ints], Ints] | None = None,
+    run_all: Callable[[Iterator[Ints]], Iterator[Ints]] | None = None,
 ) -> None:
-    """Prints the figures as `encke bench --json` does. `call` is a quicker way for one job."""
+    """Prints the figures as `encke bench --json` does. `call` is a quicker way for one job, and
+    `run_all` for many."""
 
     def run(given: Ints) -> Ints:
         return call(given) if call else wait(submit(given))
@@ -86,4 +108,6 @@ def report(
         "jobs_per_s": rate,
         "bulk_ms": 1e3 * float(np.median(bulk)),
     }
+    if run_all:
+        figures |= {"submitted_per_s": rate, "jobs_per_s": mapped_per_second(run_all)}
     print(json.dumps(figures), flush=True)

@@ -44,6 +44,11 @@ std::string ActionAsUser(const std::string& method, const std::string& request) 
     return absl::StrCat(method, " ", Parsed<v1::JobName>(request).id());
   }
   if (method == "MoveBuffer") return "MoveBuffer " + Parsed<v1::Move>(request).buffer();
+  if (method == "ChangeBatch") {
+    const auto change = Parsed<v1::ChangeBatchRequest>(request);
+    return absl::StrCat(v1::ChangeBatchRequest::Action_Name(change.action()), " batch ",
+                        change.name());
+  }
   if (method == "DropBuffers") {
     return "DropBuffers " + absl::StrJoin(Parsed<v1::BufferNames>(request).ids(), " ");
   }

@@ -14,20 +14,35 @@ namespace {
 constexpr absl::string_view kSession = "encke.v1.TupleSpace.Session";
 
 // A worker may call only Session. Unlisted methods, and so any new one, are for admins only.
-constexpr std::array<absl::string_view, 26> kClientMethods = {
-    "encke.v1.Broker.Prepare",      "encke.v1.Broker.Submit",
-    "encke.v1.Broker.Run",          "encke.v1.Broker.DryRun",
-    "encke.v1.Broker.GetJob",       "encke.v1.Broker.Wait",
-    "encke.v1.Broker.Cancel",       "encke.v1.Broker.Explain",
-    "encke.v1.Broker.ListJobs",     "encke.v1.Broker.ListDevices",
-    "encke.v1.Broker.Overview",     "encke.v1.Broker.Describe",
-    "encke.v1.Broker.MoveBuffer",   "encke.v1.Broker.ListBuffers",
-    "encke.v1.Broker.DropBuffers",  "encke.v1.Broker.Cluster",
-    "encke.v1.Broker.MarkFetched",  "encke.v1.Broker.Forget",
-    "encke.v1.Broker.Reserve",      "encke.v1.Broker.CloseContext",
-    "encke.v1.Broker.ListContexts", "encke.v1.Broker.RecordJobs",
-    "encke.v1.TupleSpace.Transact", "encke.v1.TupleSpace.Watch",
-    "encke.v1.TupleSpace.Lease",    kSession};
+constexpr std::array<absl::string_view, 29> kClientMethods = {"encke.v1.Broker.Prepare",
+                                                              "encke.v1.Broker.Submit",
+                                                              "encke.v1.Broker.Run",
+                                                              "encke.v1.Broker.DryRun",
+                                                              "encke.v1.Broker.GetJob",
+                                                              "encke.v1.Broker.Wait",
+                                                              "encke.v1.Broker.Cancel",
+                                                              "encke.v1.Broker.Explain",
+                                                              "encke.v1.Broker.ListJobs",
+                                                              "encke.v1.Broker.ListDevices",
+                                                              "encke.v1.Broker.Overview",
+                                                              "encke.v1.Broker.Describe",
+                                                              "encke.v1.Broker.MoveBuffer",
+                                                              "encke.v1.Broker.ListBuffers",
+                                                              "encke.v1.Broker.DropBuffers",
+                                                              "encke.v1.Broker.Cluster",
+                                                              "encke.v1.Broker.MarkFetched",
+                                                              "encke.v1.Broker.Forget",
+                                                              "encke.v1.Broker.Reserve",
+                                                              "encke.v1.Broker.CloseContext",
+                                                              "encke.v1.Broker.ListContexts",
+                                                              "encke.v1.Broker.RecordJobs",
+                                                              "encke.v1.Broker.ListBatches",
+                                                              "encke.v1.Broker.ChangeBatch",
+                                                              "encke.v1.Broker.Usage",
+                                                              "encke.v1.TupleSpace.Transact",
+                                                              "encke.v1.TupleSpace.Watch",
+                                                              "encke.v1.TupleSpace.Lease",
+                                                              kSession};
 
 absl::Status UnknownToken() {
   return absl::UnauthenticatedError("the pool has no such token; ask its admin for a new one");

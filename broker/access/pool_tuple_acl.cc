@@ -18,7 +18,8 @@ bool BrokerWrites(absl::string_view type) {
          type == schema::kDrain || type == schema::kBuffer || type == schema::kRecipe ||
          type == schema::kMove || type == schema::kHolder || type == schema::kMirror ||
          type == schema::kRestore || type == schema::kToken || type == schema::kAudit ||
-         type == schema::kReceipt || type == schema::kEvacuation || type == schema::kContext;
+         type == schema::kReceipt || type == schema::kEvacuation || type == schema::kContext ||
+         type == schema::kRetry || type == schema::kUsage;
 }
 
 bool WorkersWrite(absl::string_view type) {

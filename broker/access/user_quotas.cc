@@ -42,6 +42,9 @@ std::pair<std::string, UserQuotas::Amounts> ChargeFor(const tuplespace::TuplePtr
   if (type == schema::kRecipe) {
     return {schema::UserOf(tuple.key()), {.other_space_bytes = tuplespace::Footprint(tuple)}};
   }
+  if (type == schema::kRetry) {
+    return {schema::UserOf(tuple.key()), {.space_bytes = tuplespace::Footprint(tuple)}};
+  }
   if (type != schema::kMove) return {};
   const auto move = schema::Body<v1::Move>(tuple);
   return {move.user(),
@@ -108,6 +111,26 @@ void UserQuotas::CatchUp() {
 const UserQuotas::Amounts& UserQuotas::Total() {
   CatchUp();
   return total_;
+}
+
+const absl::flat_hash_map<std::string, UserQuotas::Amounts>& UserQuotas::ByUser() {
+  CatchUp();
+  return by_user_;
+}
+
+UserQuotas::Amounts UserQuotas::CostOf(const v1::Request& request) {
+  Amounts cost{.jobs = 1, .space_bytes = request.ByteSizeLong()};
+  if (request.detached()) {
+    const OutputBytes outputs = OutputBytesOf(request.call());
+    cost.output_bytes = outputs.total();
+    cost.due_small_bytes = outputs.small;
+  }
+  for (const v1::Product& product : request.products()) {
+    // Each size is capped so that the sum cannot overflow.
+    cost.buffer_bytes += std::min<uint64_t>(
+        request.call().bindings(product.position()).buffer().size_bytes(), INT64_MAX / 256);
+  }
+  return cost;
 }
 
 absl::Status UserQuotas::CheckQuota(const rpc::Identity& who, const Amounts& more) {

@@ -33,6 +33,9 @@ class UserQuotas {
   absl::Status CheckQuota(const rpc::Identity& who, const Amounts& more);
   // The sum over all users.
   const Amounts& Total();
+  const absl::flat_hash_map<std::string, Amounts>& ByUser();
+  // What a new job adds.
+  static Amounts CostOf(const v1::Request& request);
 
  private:
   void Observe(const tuplespace::Change& change);

@@ -29,13 +29,15 @@ bool BelongsInBackup(const v1::Tuple& tuple) {
   return !IsPoolType(tuple.type()) ||
          HasType(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
                          schema::kDrain, schema::kBuffer, schema::kRecipe, schema::kModel,
-                         schema::kToken, schema::kAudit, schema::kReceipt, schema::kBroker});
+                         schema::kToken, schema::kAudit, schema::kReceipt, schema::kBroker,
+                         schema::kRetry, schema::kUsage});
 }
 
 absl::Status CheckRestored(const v1::Tuple& tuple) {
   ENCKE_TRY(tuplespace::CheckTuple(tuple));
-  const bool names_kernel = !HasType(tuple, {schema::kRequest, schema::kResult, schema::kRecipe}) ||
-                            schema::HasField(tuple, schema::kKernelField);
+  const bool names_kernel =
+      !HasType(tuple, {schema::kRequest, schema::kResult, schema::kRecipe, schema::kRetry}) ||
+      schema::HasField(tuple, schema::kKernelField);
   const bool forged = IsPoolType(tuple.type()) && !tuple.owner().empty();
   if (BelongsInBackup(tuple) && names_kernel && !forged) return absl::OkStatus();
   return Invalid("no backup has such a `", tuple.type(), "` tuple");

@@ -173,19 +173,25 @@ absl::StatusOr<v1::Move> CheckMove(Core& core, const std::string& user, const v1
   return move;
 }
 
-v1::BufferList ListBuffers(Core& core, const std::string& user,
-                           const v1::ListBuffersRequest& request) {
+absl::StatusOr<v1::BufferList> ListBuffers(Core& core, const rpc::Identity& caller,
+                                           const v1::ListBuffersRequest& request) {
+  const bool all = request.all_users();
+  if (all && !caller.is_admin()) {
+    return absl::PermissionDeniedError("only an admin may list all users' buffers");
+  }
   const BufferCatalog& catalog = core.Settle(Now()).catalog();
   const auto& buffers = catalog.buffers();
   v1::BufferList list;
   uint64_t bytes = 0;
-  for (auto entry = buffers.upper_bound(schema::JobKey(user, request.page_token()));
-       entry != buffers.end() && entry->second.user() == user; ++entry) {
+  // A page token is the last buffer's id or, for all users, its key.
+  const std::string& after = request.page_token();
+  for (auto entry = buffers.upper_bound(all ? after : schema::JobKey(caller.user, after));
+       entry != buffers.end() && (all || entry->second.user() == caller.user); ++entry) {
     const v1::Buffer& buffer = entry->second;
     if (!catalog.IsNeeded(buffer) || catalog.StateOf(buffer) == v1::Buffer::FAILED) continue;
     bytes += (*list.add_buffers() = catalog.Describe(buffer)).ByteSizeLong();
     if (bytes < kBufferPageBytes) continue;
-    list.set_next_page_token(buffer.id());
+    list.set_next_page_token(all ? entry->first : buffer.id());
     break;
   }
   return list;

@@ -5,6 +5,7 @@
 
 #include "broker/scheduler/core.h"
 #include "encke/v1/broker.pb.h"
+#include "rpc/identity.h"
 
 namespace encke::broker {
 
@@ -21,8 +22,8 @@ absl::StatusOr<Outputs> ResolveInputs(Core& core, const std::string& user,
 // Validates a move that a client asks for, and fills in the fields that the broker decides.
 absl::StatusOr<v1::Move> CheckMove(Core& core, const std::string& user, const v1::Move& asked);
 
-v1::BufferList ListBuffers(Core& core, const std::string& user,
-                           const v1::ListBuffersRequest& request);
+absl::StatusOr<v1::BufferList> ListBuffers(Core& core, const rpc::Identity& caller,
+                                           const v1::ListBuffersRequest& request);
 absl::StatusOr<v1::BufferList> DropBuffers(Core& core, const std::string& user,
                                            const v1::BufferNames& names);
 

@@ -25,7 +25,7 @@ BufferService::BufferService(const Parts& parts) : parts_(parts) {
 void BufferService::AddMethods(rpc::Methods& methods) {
   methods[Method("ListBuffers")] =
       Unary<v1::ListBuffersRequest>([this](const StreamPtr& stream, const auto& page) {
-        Reply<v1::BufferList>(*stream, ListBuffers(parts_.core, stream->identity.user, page));
+        Reply<v1::BufferList>(*stream, ListBuffers(parts_.core, stream->identity, page));
       });
   methods[Method("DropBuffers")] =
       Unary<v1::BufferNames>([this](const StreamPtr& stream, const auto& names) {

@@ -138,7 +138,7 @@ absl::Status RecordDirectJobs(Core& core, const std::string& user, const v1::Dir
     job.mutable_times()->set_run(record.run_seconds());
     v1::Tuple& result = schema::AddOut(transaction, schema::kResult, key, job);
     schema::SetField(result, schema::kKernelField, job.kernel());
-    schema::SetField(result, "state", state);
+    schema::SetField(result, schema::kStateField, state);
   }
   return space.Apply(std::move(transaction)).status();
 }

@@ -39,6 +39,7 @@ void AddToReceipt(Core& core, const std::string& key, const v1::Receipt& given) 
   const auto job = schema::Body<v1::Job>(*result);
   const auto before =
       FindBody<v1::Receipt>(core.space(), schema::kReceipt, key).value_or(v1::Receipt());
+  if (AwaitsRetry(job)) return;
   if (job.finished_unix_us() != given.finished_unix_us() || before.completed_unix_us() != 0) return;
   v1::Receipt receipt;
   absl::flat_hash_set<absl::string_view> fetched(given.outputs().begin(), given.outputs().end());
@@ -74,7 +75,7 @@ absl::StatusOr<PageCursor> ParsePageToken(const std::string& token) {
 }
 
 std::vector<tuplespace::TupleRef> TuplesAfter(const tuplespace::Space& space,
-                                              const PageCursor& from,
+                                              const std::string& user, const PageCursor& from,
                                               const v1::ListJobsRequest& request) {
   std::vector<tuplespace::TupleRef> tuples;
   for (const std::string type : {schema::kRequest, schema::kResult}) {
@@ -88,6 +89,11 @@ std::vector<tuplespace::TupleRef> TuplesAfter(const tuplespace::Space& space,
     v1::Template pattern;
     pattern.set_type(type);
     pattern.set_after_id(last_id);
+    if (!request.batch().empty() && !request.all_users()) {
+      v1::Condition& in_batch = *pattern.add_conditions();
+      in_batch.set_field(schema::kBatchField);
+      in_batch.mutable_equals()->set_text(schema::JobKey(user, request.batch()));
+    }
     std::ranges::move(request.newest_first()
                           ? space.Newest(type, last_id == 0 ? UINT64_MAX : last_id, room)
                           : space.ReadRefs(pattern, room),
@@ -100,6 +106,7 @@ bool PassesFilters(const v1::Job& job, const v1::ListJobsRequest& request) {
   const std::string& place = request.worker();
   return (request.states().empty() || std::ranges::count(request.states(), job.state()) > 0) &&
          (request.kernel_name().empty() || request.kernel_name() == job.kernel_name()) &&
+         (request.batch().empty() || request.batch() == job.batch()) &&
          (place.empty() || place == job.worker() || place == job.device()) &&
          job.submitted_unix_us() >= request.since_unix_us();
 }
@@ -113,7 +120,12 @@ std::vector<v1::Decision> DecisionsOf(const tuplespace::Space& space, const std:
 // Returns how many bytes it added.
 size_t AddToPage(const tuplespace::Space& space, const std::string& key, v1::Job job,
                  const v1::ListJobsRequest& request, v1::JobList& list) {
-  job.clear_outputs();
+  if (request.batch().empty()) job.clear_outputs();
+  for (v1::Output& output : *job.mutable_outputs()) {
+    v1::Array& array = *output.mutable_array();
+    if (array.has_data()) array.set_size_bytes(array.data().size());
+    array.clear_content();
+  }
   if (!request.with_attempts()) return (*list.add_jobs() = std::move(job)).ByteSizeLong();
   v1::Explanation& history = *list.add_histories();
   job.clear_printed();
@@ -185,9 +197,11 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
     return absl::PermissionDeniedError("only an admin may list all users' jobs");
   }
   if (request.states_size() > 64) return Invalid("name each state at most once");
+  if (!request.batch().empty()) ENCKE_TRY(CheckName("a batch's name", request.batch()));
   ENCKE_ASSIGN(const PageCursor from, ParsePageToken(request.page_token()));
   core.Settle(Now());
-  const std::vector<tuplespace::TupleRef> tuples = TuplesAfter(core.space(), from, request);
+  const std::vector<tuplespace::TupleRef> tuples =
+      TuplesAfter(core.space(), caller.user, from, request);
   uint32_t room = request.limit() == 0 ? kJobsPerPage : std::min(request.limit(), kJobsPerPage);
   v1::JobList list;
   uint64_t bytes = 0;
@@ -212,7 +226,10 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
         bytes >= kJobPageBytes || examined_bytes >= kExaminedBytesPerPage || room == 0;
     if (last ? tuples.size() < kExaminedPerPage : !full) continue;
     list.set_next_page_token(absl::StrCat(tuple->type(), ":", tuple->id()));
-    break;
+    return list;
+  }
+  if (!request.newest_first()) {
+    list.set_resume_token(absl::StrCat(schema::kResult, ":", core.space().last_id()));
   }
   return list;
 }

@@ -57,19 +57,8 @@ absl::Status CheckMayCompile(const v1::Request& request, const Readings& reading
   return absl::OkStatus();
 }
 
-UserQuotas::Amounts CostOf(const v1::Request& request) {
-  UserQuotas::Amounts cost{.jobs = 1, .space_bytes = request.ByteSizeLong()};
-  if (request.detached()) {
-    const OutputBytes outputs = OutputBytesOf(request.call());
-    cost.output_bytes = outputs.total();
-    cost.due_small_bytes = outputs.small;
-  }
-  for (const v1::Product& product : request.products()) {
-    // Each size is capped so that the sum cannot overflow.
-    cost.buffer_bytes += std::min<uint64_t>(
-        request.call().bindings(product.position()).buffer().size_bytes(), INT64_MAX / 256);
-  }
-  return cost;
+const char* WhyCancelled(const rpc::Stream& call) {
+  return call.origin.claim.as_user.empty() ? "at its user's request" : "at an admin's request";
 }
 
 // Whether a submission's uploaded inputs may be discarded. After any other refusal the client may
@@ -83,6 +72,7 @@ bool IsFinal(const absl::Status& status) {
 
 JobService::JobService(const Parts& parts)
     : parts_(parts),
+      batches_(parts.core, parts.quotas, parts.outputs),
       unsent_bytes_(parts.limits.user_unread_bytes,
                     "your answers that wait for the broker's disk come to",
                     "try again when it has caught up") {}
@@ -137,12 +127,19 @@ void JobService::AddMethods(rpc::Methods& methods) {
       Query<v1::ListJobsRequest>([&core](const rpc::Stream& call, const auto& request) {
         return ListJobs(core, call.identity, request);
       });
+  methods[Method("ListBatches")] =
+      Query<v1::ListBatchesRequest>([this](const rpc::Stream& call, const auto& page) {
+        return batches_.List(call.identity.user, page);
+      });
+  methods[Method("ChangeBatch")] = Query<v1::ChangeBatchRequest>(
+      [this](const rpc::Stream& call, const auto& request) -> absl::StatusOr<v1::ChangeBatchReply> {
+        if (request.action() != v1::ChangeBatchRequest::FORGET) ENCKE_TRY(parts_.journal.health());
+        return batches_.Change(call.identity, request, WhyCancelled(call));
+      });
   methods[Method("Cancel")] = Query<v1::JobName>(
       [this](const rpc::Stream& call, const auto& name) -> absl::StatusOr<v1::Job> {
         ENCKE_TRY(parts_.journal.health());
-        const bool own = call.origin.claim.as_user.empty();
-        return CancelJob(parts_.core, call.identity.user, name,
-                         own ? "at its user's request" : "at an admin's request");
+        return CancelJob(parts_.core, call.identity.user, name, WhyCancelled(call));
       });
   methods[Method("Drain")] = Query<v1::DrainRequest>(
       [this](const auto& /*call*/, const auto& request) -> absl::StatusOr<v1::DeviceList> {
@@ -158,10 +155,6 @@ void JobService::AddMethods(rpc::Methods& methods) {
       [this](const auto& /*call*/, const auto& request) -> absl::StatusOr<v1::ImportModelsReply> {
         ENCKE_TRY(parts_.journal.health());
         return ImportModels(parts_.core, request);
-      });
-  methods[Method("ListDevices")] =
-      Unary<v1::ListDevicesRequest>([&core](const StreamPtr& stream, const auto&) {
-        Reply<v1::DeviceList>(*stream, ListDevices(core));
       });
   // The next two do not check the journal's health, since they are the remedy for a full disk.
   methods[Method("Forget")] = Query<v1::JobNames>(for_user(ForgetJobs));
@@ -289,7 +282,7 @@ absl::Status JobService::Enqueue(const JobCallPtr& call, uint64_t tag, v1::Reque
   ENCKE_ASSIGN(const SubmissionKind kind, ClassifySubmission(space, request));
   if (kind != SubmissionKind::kRepeated) {
     ENCKE_TRY(CheckRoom(space));
-    ENCKE_TRY(parts_.quotas.CheckQuota(call->identity(), CostOf(request)));
+    ENCKE_TRY(parts_.quotas.CheckQuota(call->identity(), UserQuotas::CostOf(request)));
     ENCKE_TRY(parts_.outputs.CheckRoom(request));
     ENCKE_TRY(CheckInputs(*call, request));
   }

@@ -1,4 +1,4 @@
-// The methods of encke.v1.Broker for kernels, jobs, devices and models.
+// The methods of encke.v1.Broker for kernels, jobs, batches, drains and models.
 #pragma once
 
 #include <functional>
@@ -6,6 +6,7 @@
 #include <string>
 
 #include "broker/access/output_budget.h"
+#include "broker/api/batches.h"
 #include "broker/api/holder_leases.h"
 #include "broker/api/job_waiters.h"
 #include "broker/api/kernel_library.h"
@@ -57,6 +58,7 @@ class JobService {
   void Wait(const JobCallPtr& call, uint64_t tag, const v1::JobName& name);
 
   Parts parts_;
+  Batches batches_;
   // The size of each user's answers that wait for the disk.
   Quota unsent_bytes_;
 };

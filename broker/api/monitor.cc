@@ -73,7 +73,8 @@ void Monitor::Observe(const tuplespace::Change& change) {
   if (type == schema::kResult) {
     NoteResult(tuple, SharedBody<v1::Job>(change.tuple));
   } else if (type == schema::kDecision && (replaces || LogsEveryJob())) {
-    NoteAttempt(tuple.key().substr(0, tuple.key().rfind('#')), schema::Body<v1::Decision>(tuple));
+    NoteAttempt(tuple.key().substr(0, tuple.key().rfind('#')),
+                SharedBody<v1::Decision>(change.tuple));
   } else if (type == schema::kRequest && !replaces && LogsEveryJob()) {
     LogAbout(tuple.key(), "", "submitted " + schema::Body<v1::Request>(tuple).kernel_name());
   } else if (type == schema::kMove) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "broker/changes.h"
+#include "broker/requests.h"
 #include "encke/v1/broker.pb.h"
 #include "proto/schema.h"
 
@@ -30,8 +31,18 @@ void EraseMember(BufferCatalog::Index& index, const std::string& key, const std:
 
 std::string KeyOf(const v1::Buffer& buffer) { return schema::JobKey(buffer.user(), buffer.id()); }
 
+void BufferCatalog::ObserveRetry(const tuplespace::Change& change) {
+  if (!Written(change) && !Left(change)) return;
+  for (const std::string& input : InputsOf(SharedBody<v1::Request>(change.tuple))) {
+    if ((retries_by_input_[input] += Written(change) ? 1 : -1) > 0) continue;
+    retries_by_input_.erase(input);
+    maybe_unneeded_.insert(input);
+  }
+}
+
 void BufferCatalog::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
+  if (tuple.type() == schema::kRetry) return ObserveRetry(change);
   if (!Written(change) && !Left(change)) return;
   if (tuple.type() == schema::kBuffer) {
     ObserveBuffer(change);
@@ -127,7 +138,9 @@ const BufferCatalog::Keys& BufferCatalog::ConsumersOf(const v1::Buffer& buffer) 
 }
 
 bool BufferCatalog::IsNeeded(const v1::Buffer& buffer) const {
-  return buffer.held() || consumers_.contains(KeyOf(buffer));
+  if (buffer.held()) return true;
+  const std::string key = KeyOf(buffer);
+  return consumers_.contains(key) || retries_by_input_.contains(key);
 }
 
 v1::Buffer::State BufferCatalog::StateOf(const v1::Buffer& buffer) const {

@@ -80,6 +80,7 @@ class BufferCatalog {
   void GrantStore(const std::string& worker, v1::ReservationAssignment& assignment) const;
 
  private:
+  void ObserveRetry(const tuplespace::Change& change);
   using Grants = google::protobuf::RepeatedPtrField<v1::Grant>;
 
   void ObserveBuffer(const tuplespace::Change& change);
@@ -93,6 +94,8 @@ class BufferCatalog {
   std::map<std::string, v1::Buffer> buffers_;
   absl::flat_hash_map<std::string, std::string> key_by_name_;
   Index consumers_;
+  // By buffer: how many jobs that may be retried take it.
+  absl::flat_hash_map<std::string, int> retries_by_input_;
   Index workers_by_name_;
   Index names_by_worker_;
   bool mirrored_ = false;

@@ -107,6 +107,10 @@ v1::Job JobRecord::DescribeUnfinished() const {
   }
   *job.mutable_taken() = request_.taken();
   if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
+  if (IsInBatch(request_)) {
+    job.set_batch(request_.batch());
+    *job.mutable_tags() = request_.tags();
+  }
   if (!decisions_.empty()) {
     const v1::Decision* first = open(AttemptKind::kPrimary);
     const v1::Decision& reported =
@@ -198,9 +202,18 @@ void JobRecord::Finish(v1::Report report, absl::Time now, v1::Transaction& trans
   schema::AddRemove(transaction, schema::kRequest, key_);
   v1::Tuple& result = schema::AddOut(transaction, schema::kResult, key_, job);
   schema::SetField(result, schema::kKernelField, job.kernel());
-  schema::SetField(result, "state", schema::Name(job.state()));
+  schema::SetField(result, schema::kStateField, schema::Name(job.state()));
   if (job.staged()) schema::SetField(result, schema::kStagedField, 1);
   if (!job.kept().empty()) schema::SetField(result, schema::kKeepsField, 1);
+  if (job.batch().empty()) return;
+  schema::SetField(result, schema::kBatchField, schema::JobKey(request_.user(), job.batch()));
+  if (job.state() == v1::Job::SUCCEEDED) return;
+  v1::Out& retry = *transaction.add_operations()->mutable_out();
+  retry.set_replace(true);
+  retry.mutable_tuple()->set_type(schema::kRetry);
+  retry.mutable_tuple()->set_key(key_);
+  *retry.mutable_tuple()->mutable_fields() = tuple_.fields();
+  *retry.mutable_tuple()->mutable_body() = tuple_.body();
 }
 
 void JobRecord::RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const {

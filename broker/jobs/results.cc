@@ -47,7 +47,10 @@ OutputBytes OutputBytesOf(const v1::Job& job) {
   return bytes;
 }
 
+bool AwaitsRetry(const v1::Job& job) { return !job.batch().empty() && job.has_failure(); }
+
 bool StaysUntilFetched(const v1::Job& job) {
+  if (AwaitsRetry(job)) return true;
   return job.staged() && !job.attached() && job.repeats().empty() &&
          (job.state() == v1::Job::SUCCEEDED || job.state() == v1::Job::FAILED);
 }
@@ -64,18 +67,27 @@ std::optional<absl::Time> CompletionOf(const v1::Tuple& receipt) {
   return absl::FromUnixMicros(completed_unix_us);
 }
 
-v1::Transaction ForgetTransaction(const tuplespace::Space& space, const std::string& key) {
+v1::Transaction RemoveResult(const tuplespace::Space& space, const v1::Tuple& result) {
+  const std::string& key = result.key();
   v1::Transaction transaction;
-  const tuplespace::TuplePtr result = space.Find(schema::kResult, key);
   schema::AddRemove(transaction, schema::kResult, key);
-  if (schema::HasField(*result, schema::kStagedField)) {
+  if (schema::HasField(result, schema::kStagedField)) {
     schema::AddRemove(transaction, schema::kReceipt, key);
   }
-  DropKept(space, *result, transaction);
+  if (schema::HasField(result, schema::kBatchField)) {
+    schema::AddRemove(transaction, schema::kRetry, key);
+  }
   for (uint32_t number = 1; space.Find(schema::kDecision, schema::DecisionKey(key, number));
        ++number) {
     schema::AddRemove(transaction, schema::kDecision, schema::DecisionKey(key, number));
   }
+  return transaction;
+}
+
+v1::Transaction ForgetTransaction(const tuplespace::Space& space, const std::string& key) {
+  const tuplespace::TuplePtr result = space.Find(schema::kResult, key);
+  v1::Transaction transaction = RemoveResult(space, *result);
+  DropKept(space, *result, transaction);
   return transaction;
 }
 

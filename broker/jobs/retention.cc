@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "broker/changes.h"
+#include "broker/requests.h"
 #include "encke/v1/context.pb.h"
 #include "proto/schema.h"
 
@@ -59,7 +60,7 @@ void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
   const bool result = type == schema::kResult;
   if (result && Written(change)) AddResult(tuple, SharedBody<v1::Job>(change.tuple));
   if (result && Left(change)) RemoveResult(tuple.key());
-  if (result || type == schema::kRequest || type == schema::kRecipe || type == schema::kKernel) {
+  if (result || HoldsRequest(tuple) || type == schema::kKernel) {
     for (const absl::string_view hash : absl::StrSplit(KernelsOf(tuple), ' ')) {
       ObserveKernelUse(std::string(hash), change, now);
     }

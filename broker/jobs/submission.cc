@@ -1,5 +1,7 @@
 #include "broker/jobs/submission.h"
 
+#include <cmath>
+
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "base/channel.h"
@@ -23,6 +25,8 @@ namespace {
 
 constexpr uint64_t kMaxCallBytes = 4 * kMiB;
 constexpr int kMaxSelectors = 32;
+constexpr int kMaxTags = 64;
+constexpr size_t kMaxTagBytes = 1024;
 constexpr size_t kMaxVariantNameBytes = 128;
 constexpr size_t kMaxRelayReasonBytes = 1024;
 constexpr double kDefaultTimeoutSeconds = 600;
@@ -66,6 +70,8 @@ std::string DigestOf(const v1::Request& request) {
   *canonical.mutable_kernels() = request.kernels();
   *canonical.mutable_variants() = request.variants();
   canonical.set_no_port(request.no_port());
+  canonical.set_batch(request.batch());
+  *canonical.mutable_tags() = request.tags();
   canonical.set_priority(request.priority());
   canonical.set_timeout_seconds(request.timeout_seconds());
   // What the broker derives may change between releases, and a stored digest must still match.
@@ -173,6 +179,32 @@ absl::Status BindSteps(const v1::Submission& submission, const Readings& reading
   return absl::OkStatus();
 }
 
+absl::Status JoinBatch(const v1::Submission& submission, v1::Request& request) {
+  if (submission.batch().empty()) {
+    return submission.tags().empty() ? absl::OkStatus() : Invalid("only a job in a batch has tags");
+  }
+  ENCKE_TRY(CheckName("a batch's name", submission.batch()));
+  if (!submission.detached()) return Invalid("a job in a batch must be detached");
+  if (submission.tags_size() > kMaxTags) return Invalid("a job has at most ", kMaxTags, " tags");
+  for (const v1::Field& tag : submission.tags()) {
+    ENCKE_TRY(CheckName("a tag's name", tag.name()));
+    if (std::ranges::count(submission.tags(), tag.name(), &v1::Field::name) > 1) {
+      return Invalid("the tag ", tag.name(), " is given twice");
+    }
+    if (tag.value().kind_case() == v1::Value::KIND_NOT_SET || !std::isfinite(tag.value().real()) ||
+        tag.value().text().size() > kMaxTagBytes) {
+      return Invalid("the tag ", tag.name(), " must be a finite number, true, false, or text of ",
+                     "up to ", FormatBytes(kMaxTagBytes));
+    }
+  }
+  request.set_batch(submission.batch());
+  *request.mutable_tags() = submission.tags();
+  // So that the digest does not depend on their order.
+  std::sort(request.mutable_tags()->begin(), request.mutable_tags()->end(),
+            [](const v1::Field& a, const v1::Field& b) { return a.name() < b.name(); });
+  return absl::OkStatus();
+}
+
 // Gives an id to each buffer that the job keeps.
 absl::Status NameProducts(v1::Request& request) {
   const v1::Call& call = request.call();
@@ -223,7 +255,7 @@ void AddProducts(const v1::Request& request, v1::Transaction& transaction) {
     buffer.set_holder(request.holder());
     buffer.set_durable(request.detached());
     buffer.set_created_unix_us(request.submitted_unix_us());
-    schema::AddOut(transaction, schema::kBuffer, schema::JobKey(request.user(), buffer.id()),
+    schema::AddPut(transaction, schema::kBuffer, schema::JobKey(request.user(), buffer.id()),
                    buffer);
   }
 }
@@ -276,6 +308,7 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   ENCKE_TRY((submission.steps().empty() ? BindKernel : BindSteps)(submission, readings, request));
   ENCKE_TRY(CheckBuffers(user, request.call(), request.staged()));
   ENCKE_TRY(NameProducts(request));
+  ENCKE_TRY(JoinBatch(submission, request));
   if (!submission.holder().empty()) ENCKE_TRY(CheckName("the holder", submission.holder()));
 
   request.set_user(user);
@@ -376,6 +409,15 @@ v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Submi
   }
   if (kind == SubmissionKind::kNew) AddProducts(request, transaction);
   AddRequest(request, lease, transaction);
+  return transaction;
+}
+
+v1::Transaction Readmit(const tuplespace::Space& space, v1::Request request, absl::Time now) {
+  const std::string key = schema::JobKey(request.user(), request.id());
+  v1::Transaction transaction = RemoveResult(space, *space.Find(schema::kResult, key));
+  request.set_submitted_unix_us(absl::ToUnixMicros(now));
+  AddProducts(request, transaction);
+  AddRequest(request, /*lease=*/0, transaction);
   return transaction;
 }
 

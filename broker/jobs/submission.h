@@ -54,4 +54,7 @@ absl::StatusOr<SubmissionKind> ClassifySubmission(const tuplespace::Space& space
 v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, SubmissionKind kind,
                       uint64_t lease);
 
+// Queues a detached job again, in place of its result, which must be a failure or a cancellation.
+v1::Transaction Readmit(const tuplespace::Space& space, v1::Request request, absl::Time now);
+
 }  // namespace encke::broker

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "broker/access/tuple_acl.h"
+#include "broker/api/job_queries.h"
 #include "broker/api/methods.h"
 #include "broker/store/tuples.h"
 
@@ -82,7 +83,22 @@ void Leader::AddMethods(rpc::Methods& methods) {
       });
   methods[Method("Overview")] =
       Unary<v1::OverviewRequest>([this](const StreamPtr& stream, const auto&) {
-        Reply<v1::PoolOverview>(*stream, monitor_.OverviewFor(stream->identity, Now()));
+        v1::PoolOverview overview = monitor_.OverviewFor(stream->identity, Now());
+        *overview.mutable_users() = usage_.ReportTerm(stream->identity).users();
+        *overview.mutable_lost_workers() = lost_workers_.List(Now());
+        Reply<v1::PoolOverview>(*stream, overview);
+      });
+  methods[Method("Usage")] = Unary<v1::UsageRequest>([this](const StreamPtr& stream,
+                                                            const auto& request) {
+    core_.Settle(Now());
+    Reply<v1::UsageReport>(
+        *stream, usage_.Report(stream->identity, absl::FromUnixMicros(request.since_unix_us())));
+  });
+  methods[Method("ListDevices")] =
+      Unary<v1::ListDevicesRequest>([this](const StreamPtr& stream, const auto&) {
+        v1::DeviceList list = ListDevices(core_);
+        *list.mutable_lost() = lost_workers_.List(Now());
+        Reply<v1::DeviceList>(*stream, list);
       });
   interceptor_.Wrap(methods);
 }
@@ -98,15 +114,17 @@ absl::Time Leader::Turn() {
   absl::Time next_for_rails;
   absl::Time next_for_contexts;
   absl::Time next_for_tuples;
+  absl::Time next_for_usage;
   do {
     core_.Settle(now_);
     next_for_fits = fitter_.Turn(now_);
     next_for_rails = rail_service_.Turn(now_);
     next_for_contexts = context_service_.Turn(now_);
     next_for_tuples = tuple_service_.Advance(now_);
+    next_for_usage = usage_.Turn(now_);
   } while (!core_.settled());
   next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_contexts,
-                   next_for_tuples, waiters_.Turn(now_), holders_.Turn(now_),
+                   next_for_tuples, next_for_usage, waiters_.Turn(now_), holders_.Turn(now_),
                    blob_collector_.Turn(now_), blobs_->Turn(now_), backups_.Turn(now_),
                    core_.scheduler().NextStep(), space_.NextExpiry(), interceptor_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));

@@ -14,9 +14,11 @@
 #include "broker/api/buffer_service.h"
 #include "broker/api/context_service.h"
 #include "broker/api/job_service.h"
+#include "broker/api/lost_workers.h"
 #include "broker/api/monitor.h"
 #include "broker/api/rail_service.h"
 #include "broker/api/token_service.h"
+#include "broker/api/usage_accounts.h"
 #include "broker/broker.h"
 #include "tuplespace/service/service.h"
 
@@ -85,6 +87,8 @@ class Leader {
   BackupService backups_{{core_, journal_, *blobs_, blob_collector_}};
   RailService rail_service_{core_};
   Monitor monitor_{core_};
+  UsageAccounts usage_{core_, quotas_};
+  LostWorkers lost_workers_{core_};
   AuditLog audit_{core_};
   CallInterceptor interceptor_{core_, journal_, audit_, policy_.authority.get(), policy_.limits};
   TokenService token_service_;

@@ -1,6 +1,7 @@
 #include "broker/store/blob_collector.h"
 
 #include "broker/changes.h"
+#include "broker/requests.h"
 #include "encke/v1/job.pb.h"
 #include "proto/schema.h"
 
@@ -17,7 +18,7 @@ std::vector<std::string> BlobCollector::ReferencedBy(const tuplespace::TuplePtr&
   if (type == schema::kMirror && !store_.mirrored()) buffers.push_back(tuple.key());
   // Only staged tuples refer to buffers, so the others need not be parsed.
   if (!schema::HasField(tuple, schema::kStagedField)) return buffers;
-  if (type == schema::kRequest || type == schema::kRecipe) {
+  if (HoldsRequest(tuple)) {
     const auto& request = SharedBody<v1::Request>(referrer);
     for (const v1::Binding& binding : request.call().bindings()) {
       if (binding.buffer().has_buffer()) buffers.push_back(binding.buffer().buffer());

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "broker/requests.h"
 #include "encke/v1/broker.pb.h"
 #include "proto/schema.h"
 
@@ -12,7 +13,7 @@ namespace {
 // or outputs. Other jobs' tuples are removed too soon to be worth writing.
 bool MayWaitLong(const v1::Tuple& tuple) {
   const std::string& type = tuple.type();
-  return (type == schema::kRequest || type == schema::kResult || type == schema::kRecipe) &&
+  return (type == schema::kResult || HoldsRequest(tuple)) &&
          schema::HasField(tuple, schema::kStagedField);
 }
 

@@ -68,6 +68,21 @@ void AddDevice(const v1::PoolOverview::DeviceLoad& load, Exposition& out) {
   out.Gauge("device_contexts", "Contexts that have a reservation on it.", load.contexts(), which);
 }
 
+void AddUser(const v1::UserUsage& usage, Exposition& out) {
+  const Labels who = {{"user", usage.user()}};
+  out.Counter("user_device_seconds_total", "For how long its attempts and contexts held devices.",
+              usage.device_seconds(), who);
+  out.Counter("user_jobs_finished_total", "Its jobs that have ended.", usage.jobs(), who);
+  out.Counter("user_jobs_failed_total", "Those that failed.", usage.failed_jobs(), who);
+  out.Gauge("user_jobs", "Its unfinished jobs.", usage.unfinished_jobs(), who);
+  for (const auto& [place, bytes] : {std::pair("buffers", usage.buffer_bytes()),
+                                     {"contexts", usage.context_bytes()},
+                                     {"outputs", usage.output_bytes()},
+                                     {"space", usage.space_bytes()}}) {
+    out.Gauge("user_bytes", "What it holds in the pool.", bytes, {who[0], {"in", place}});
+  }
+}
+
 }  // namespace
 
 std::string MetricsText(const v1::PoolOverview& pool) {
@@ -96,10 +111,14 @@ std::string MetricsText(const v1::PoolOverview& pool) {
   out.Counter("context_recoveries_total", "Contexts that lost their device and were restored.",
               pool.context_recoveries());
   out.Gauge("workers", "Workers in the pool.", pool.workers_size());
+  out.Gauge("lost_workers",
+            "Workers that left without draining in the last hour, and are still away.",
+            pool.lost_workers_size());
   out.Gauge("term", "Rises with each start of a broker or change of leader.", pool.term());
   out.Gauge("space_bytes", "What the tuples take.", pool.space_bytes());
   out.Gauge("space_capacity_bytes", "Beyond this, new jobs are refused.", pool.capacity_bytes());
   for (const auto& load : pool.devices()) AddDevice(load, out);
+  for (const v1::UserUsage& usage : pool.users()) AddUser(usage, out);
   for (const auto& use : pool.rails()) {
     const Labels which = {
         {"from", use.from()},

@@ -21,9 +21,10 @@ struct BufferFlags {
   OptionalText range;
   OptionalText timeout;
   bool rdma_only = false;
+  bool all_users = false;
 };
 
-std::string BuffersTable(const std::vector<v1::Buffer>& buffers) {
+std::string BuffersTable(const std::vector<v1::Buffer>& buffers, bool with_users) {
   if (buffers.empty()) return "No buffers.\n";
   std::vector<Row> rows = {{"ID", "STATE", "SIZE", "TYPE", "SHAPE", "WORKERS", "STAYS"}};
   for (const v1::Buffer& buffer : buffers) {
@@ -36,12 +37,15 @@ std::string BuffersTable(const std::vector<v1::Buffer>& buffers) {
                     array.dtype().starts_with('[') ? "struct" : OrDash(array.dtype()),
                     OrDash(absl::StrJoin(array.shape(), ",")),
                     OrDash(absl::StrJoin(buffer.workers(), ",")), stays});
+    if (with_users) rows.back().insert(rows.back().begin(), buffer.user());
   }
+  if (with_users) rows[0].insert(rows[0].begin(), "USER");
   return FormatTable(rows);
 }
 
 Json BufferObject(const v1::Buffer& buffer) {
   return {{"id", buffer.id()},
+          {"user", buffer.user()},
           {"state", NameOf(buffer.state())},
           {"bytes", buffer.array().size_bytes()},
           {"dtype", OrNull(buffer.array().dtype())},
@@ -133,10 +137,12 @@ Outcome GetBuffer(const CommonFlags& common, const BufferFlags& flags) {
   return ExitStatus::kDone;
 }
 
-Outcome ListBuffers(const CommonFlags& common) {
+Outcome ListBuffers(const CommonFlags& common, const BufferFlags& flags) {
+  v1::ListBuffersRequest request;
+  request.set_all_users(flags.all_users);
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::vector<v1::Buffer> buffers, pool.ListBuffers());
-  return PrintResult(common.json ? BuffersJson(buffers) : BuffersTable(buffers));
+  ENCKE_ASSIGN(const std::vector<v1::Buffer> buffers, pool.ListBuffers(request));
+  return PrintResult(common.json ? BuffersJson(buffers) : BuffersTable(buffers, flags.all_users));
 }
 
 Outcome DropBuffers(const CommonFlags& common, const BufferFlags& flags) {
@@ -176,7 +182,8 @@ void AddBufferCommand(Syntax& program) {
     command->Switch("--rdma-only", flags.rdma_only, "Fail rather than use anything but RDMA");
     command->Value("--timeout", "DURATION", flags.timeout, "Give up after this long");
   }
-  buffer.Command("list", "List the buffers", ListBuffers);
+  buffer.Command("list", "List the buffers", ListBuffers, flags)
+      .Switch("--all-users", flags.all_users, "For admins: everyone's");
   Syntax drop = buffer.Command("drop", "Free buffers, once no job needs them", DropBuffers, flags);
   drop.Values("ids", "ID", flags.ids, "The buffers")->required();
 }

@@ -8,6 +8,7 @@ class Syntax;
 
 void AddAuditCommand(Syntax& program);
 void AddBackupCommands(Syntax& program);
+void AddBatchCommands(Syntax& program);
 void AddBenchCommand(Syntax& program);
 void AddBrokerCommand(Syntax& program);
 void AddBufferCommand(Syntax& program);
@@ -31,6 +32,7 @@ void AddTopCommand(Syntax& program);
 void AddTraceCommand(Syntax& program);
 void AddTuplesCommand(Syntax& program);
 void AddUpCommand(Syntax& program);
+void AddUsageCommand(Syntax& program);
 void AddWaitCommand(Syntax& program);
 void AddWorkerCommand(Syntax& program);
 

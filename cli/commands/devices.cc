@@ -68,33 +68,53 @@ Json DeviceObject(const v1::Device& device) {
 
 Outcome ListDevices(const CommonFlags& common) {
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::vector<v1::Device> devices, pool.ListDevices());
-  return PrintResult(common.json ? DevicesJson(devices) : DevicesTable(devices));
+  ENCKE_ASSIGN(const v1::DeviceList list, pool.DescribeDevices());
+  const std::vector devices(list.devices().begin(), list.devices().end());
+  const std::vector lost(list.lost().begin(), list.lost().end());
+  return PrintResult(common.json ? DevicesJson(devices, lost) : DevicesTable(devices, lost));
 }
 
 }  // namespace
 
-std::string DevicesTable(const std::vector<v1::Device>& devices) {
-  if (devices.empty()) return "No devices. Start a worker with `encke worker`.\n";
+std::string DevicesTable(const std::vector<v1::Device>& devices,
+                         const std::vector<v1::LostWorker>& lost) {
+  if (devices.empty() && lost.empty()) return "No devices. Start a worker with `encke worker`.\n";
   std::vector<Row> rows = {{"DEVICE", "KIND", "STATE", "API", "MEMORY", "UNITS", "LABELS", "NAME"}};
   std::string notes;
   const auto add_note = [&notes](const v1::Device& device, const std::string& note) {
     if (!note.empty()) absl::StrAppend(&notes, OneLine(device.id() + ": " + note), "\n");
   };
-  for (const v1::Device& device : devices) {
-    rows.push_back({device.id(), NameOf(device.kind()), NameOf(device.state()), Apis(device),
+  const auto add_row = [&rows](const v1::Device& device, const std::string& state) {
+    rows.push_back({device.id(), NameOf(device.kind()), state, Apis(device),
                     FormatBytes(device.memory_bytes()), absl::StrCat(device.compute_units()),
                     OrDash(absl::StrJoin(SortedLabels(device), ",", absl::PairFormatter("="))),
                     device.name()});
+  };
+  for (const v1::Device& device : devices) {
+    add_row(device, NameOf(device.state()));
     add_note(device, device.state_reason());
     if (!device.loaded_name().empty()) add_note(device, "configured with " + device.loaded_name());
     for (const v1::Runtime& runtime : device.runtimes()) add_note(device, runtime.cannot_build());
   }
+  for (const v1::LostWorker& worker : lost) {
+    for (const v1::Device& device : worker.devices()) add_row(device, "lost");
+    absl::StrAppend(&notes, OneLine(worker.name()), ": lost since ",
+                    LocalTime(worker.lost_unix_us()), "\n");
+  }
   return absl::StrCat(FormatTable(rows), notes.empty() ? "" : "\n", notes);
 }
 
-std::string DevicesJson(const std::vector<v1::Device>& devices) {
-  return Dump({{"devices", ListOf(devices, DeviceObject)}});
+Json LostWorkerObject(const v1::LostWorker& worker) {
+  return {{"worker", worker.name()},
+          {"state", "lost"},
+          {"since", Timestamp(worker.lost_unix_us())},
+          {"devices", ListOf(worker.devices(), std::mem_fn(&v1::Device::id))}};
+}
+
+std::string DevicesJson(const std::vector<v1::Device>& devices,
+                        const std::vector<v1::LostWorker>& lost) {
+  return Dump({{"devices", ListOf(devices, DeviceObject)},
+               {"lost_workers", ListOf(lost, LostWorkerObject)}});
 }
 
 void AddDevicesCommand(Syntax& program) {

@@ -162,7 +162,7 @@ Json DecisionObject(const v1::Decision& decision) {
 Outcome ExplainJob(const CommonFlags& common, const std::string& typed_id) {
   ENCKE_TRY(CheckName("a job's id", typed_id));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::string id, ResolveJobOrContextId(pool, typed_id));
+  ENCKE_ASSIGN(const std::string id, ResolveId(pool, typed_id));
   ENCKE_ASSIGN(const v1::Explanation explanation, pool.Explain(id));
   return PrintResult(common.json ? ExplanationJson(explanation) : ExplanationText(explanation));
 }

@@ -1,5 +1,6 @@
 // `encke forget` frees finished jobs without fetching their results.
 #include "base/ids.h"
+#include "cli/commands/batch.h"
 #include "cli/commands/common.h"
 #include "cli/input/job_selection.h"
 
@@ -8,6 +9,7 @@ namespace {
 
 struct ForgetFlags {
   Words ids;
+  OptionalText batch;
   bool all = false;
 };
 
@@ -24,7 +26,7 @@ absl::StatusOr<Words> AllEndedJobs(client::Client& pool) {
 absl::StatusOr<Words> CheckedEndedJobs(client::Client& pool, const Words& typed) {
   Words ids;
   for (const std::string& word : typed) {
-    ENCKE_ASSIGN(ids.emplace_back(), ResolveJobId(pool, word));
+    ENCKE_ASSIGN(ids.emplace_back(), ResolveId(pool, word));
     ENCKE_ASSIGN(const v1::Job job, pool.GetJob(ids.back()));
     if (job.finished_unix_us() != 0) continue;
     return Invalid("job ", job.id(), " has not ended; wait for it, or cancel it first");
@@ -33,7 +35,11 @@ absl::StatusOr<Words> CheckedEndedJobs(client::Client& pool, const Words& typed)
 }
 
 Outcome ForgetJobs(const CommonFlags& common, const ForgetFlags& flags) {
-  if (flags.ids.empty() != flags.all) return Invalid("give the jobs' ids, or --all");
+  if (std::ranges::count(std::array{!flags.ids.empty(), flags.batch.has_value(), flags.all},
+                         true) != 1) {
+    return Invalid("give the jobs' ids, or --all, or --batch");
+  }
+  if (flags.batch) return ChangeBatch(common, *flags.batch, v1::ChangeBatchRequest::FORGET);
   for (const std::string& id : flags.ids) ENCKE_TRY(CheckName("a job's id", id));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
   ENCKE_ASSIGN(const Words ids, flags.all ? AllEndedJobs(pool) : CheckedEndedJobs(pool, flags.ids));
@@ -49,6 +55,7 @@ void AddForgetCommand(Syntax& program) {
   Syntax forget =
       program.Command("forget", "Free finished jobs without fetching them", ForgetJobs, flags);
   forget.Values("ids", "ID", flags.ids, "The jobs. The buffers that they keep go too");
+  forget.Value("--batch", "NAME", flags.batch, "Every job of this batch");
   forget.Switch("--all", flags.all, "Every job of yours that has ended");
 }
 

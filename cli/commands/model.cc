@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "base/files.h"
 #include "cli/commands/common.h"
@@ -80,15 +81,23 @@ absl::StatusOr<Trace> ReadTrace(const std::string& file, Trace::Purpose purpose)
 // devices, kernels and scalars that the history does not match.
 void MatchQuery(const std::vector<v1::Model>& models, Trace& query) {
   std::map<std::string, std::map<std::string, const v1::Model*>> kernels;
-  std::set<std::string> devices;
+  // Both are by names in lower case, since no two in one trace differ only by that.
+  std::map<std::string, std::string> devices;
   for (const v1::Model& model : models) {
-    kernels[model.kernel_name()][model.kernel()] = kernels[model.kernel()][model.kernel()] = &model;
-    devices.insert(model.hardware());
+    for (const std::string& name : {model.kernel_name(), model.kernel()}) {
+      kernels[absl::AsciiStrToLower(name)][model.kernel()] = &model;
+    }
+    devices[absl::AsciiStrToLower(model.hardware())] = model.hardware();
   }
   std::set<std::string> warnings;
   for (predictors::TraceRow& row : query.rows) {
-    if (!devices.contains(row.device)) warnings.insert("has no device '" + row.device + "'");
-    const auto found = kernels.find(predictors::KernelOf(row));
+    if (const auto device = devices.find(absl::AsciiStrToLower(row.device));
+        device != devices.end()) {
+      row.device = device->second;
+    } else {
+      warnings.insert("has no device '" + row.device + "'");
+    }
+    const auto found = kernels.find(absl::AsciiStrToLower(predictors::KernelOf(row)));
     if (found == kernels.end() || found->second.size() > 1) {
       warnings.insert(absl::StrCat(found == kernels.end() ? "has no" : "has more than one",
                                    " kernel '", row.kernel, "', so its times are guesses"));

@@ -127,7 +127,8 @@ Outcome SubmitAndReport(client::Client& pool, const CommonFlags& common, const R
                       : ReportEnd(result.job, common.json);
 }
 
-Outcome RunJob(const CommonFlags& common, const RunFlags& flags) {
+Outcome RunJob(const CommonFlags& common, RunFlags& flags) {
+  flags.detach |= flags.batch.has_value();
   Interrupts interrupts;
   ENCKE_ASSIGN(client::Client pool, Connect(common));
   const Outcome outcome = SubmitAndReport(pool, common, flags, interrupts);
@@ -176,6 +177,8 @@ void AddRunCommand(Syntax& program) {
             "Limit the wait while no device can run it (30s; none if detached)");
   run.Value("--id", "ID", flags.id, "Name the job; the same id again is the same job");
   run.Switch("--detach", flags.detach, "Print the id once the job is stored, and leave");
+  run.Value("--batch", "NAME", flags.batch, "Detach it, as one of the jobs of this batch");
+  run.Values("--tag", "KEY=VALUE", flags.tags, "Describe it in its batch");
   run.Switch("--dry-run", flags.dry_run, "Tell where it would run, and queue nothing");
 }
 

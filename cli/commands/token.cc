@@ -65,13 +65,38 @@ Outcome ListTokens(const CommonFlags& common) {
                                  : FormatTable(rows));
 }
 
+std::string RevokedLine(const v1::Token& token) {
+  return absl::StrCat("Revoked ", NameOf(token.role()), " token ", token.id(), ".\n");
+}
+
+Outcome RevokeByName(client::Client& pool, const std::string& name, bool json) {
+  ENCKE_ASSIGN(std::vector<v1::Token> tokens, pool.ListTokens());
+  std::erase_if(tokens, [&](const v1::Token& token) { return token.name() != name; });
+  if (tokens.empty()) {
+    return absl::NotFoundError("no token has that id or name; `encke token list` shows them");
+  }
+  ENCKE_ASSIGN(const v1::BrokerDescription broker, pool.Describe());
+  if (std::ranges::count(tokens, broker.caller().id(), &v1::Token::id) > 0) {
+    return Invalid("the token in use is one of ", name,
+                   "'s, and cannot revoke itself; give the others' ids");
+  }
+  for (v1::Token& token : tokens) {
+    ENCKE_ASSIGN(token, pool.RevokeToken(token.id()));
+    if (!json) Print(RevokedLine(token));
+  }
+  return PrintResult(json ? Dump({{"tokens", ListOf(tokens, TokenObject)}}) : "");
+}
+
 Outcome RevokeToken(const CommonFlags& common, const TokenFlags& flags) {
+  if (flags.id.empty() == flags.name.empty()) return Invalid("give a token's id, or a name");
   const absl::StatusOr<trust::Credential> whole = trust::Credential::Parse(flags.id);
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const v1::Token token, pool.RevokeToken(whole.ok() ? whole->id : flags.id));
-  return PrintResult(
-      common.json ? Dump(TokenObject(token))
-                  : absl::StrCat("Revoked ", NameOf(token.role()), " token ", token.id(), ".\n"));
+  if (!flags.name.empty()) return RevokeByName(pool, flags.name, common.json);
+  // A user who was given no name is named after its first token, and the id comes first.
+  const absl::StatusOr<v1::Token> token = pool.RevokeToken(whole.ok() ? whole->id : flags.id);
+  if (absl::IsNotFound(token.status())) return RevokeByName(pool, flags.id, common.json);
+  ENCKE_TRY(token.status());
+  return PrintResult(common.json ? Dump(TokenObject(*token)) : RevokedLine(*token));
 }
 
 }  // namespace
@@ -96,7 +121,9 @@ void AddTokenCommand(Syntax& program) {
   token.Command("list", "List the tokens, without their secrets", ListTokens);
   Syntax revoke = token.Command("revoke", "End a token, and the calls that are open with it",
                                 RevokeToken, flags);
-  revoke.Value("id", "ID", flags.id, "From `encke token list`, or the token itself")->required();
+  revoke.Value("id", "ID", flags.id,
+               "An id or a name from `encke token list`, or the token itself");
+  revoke.Value("--name", "NAME", flags.name, "Every token of this user or worker");
 }
 
 }  // namespace encke::cli

@@ -1,6 +1,5 @@
-// `encke top` shows the pool's devices, contexts, rails and failovers. On a terminal it keeps
-// redrawing.
-#include <sys/ioctl.h>
+// `encke top` shows the pool's devices, users, contexts, rails and failovers. On a terminal it
+// keeps redrawing.
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,8 +12,13 @@
 #include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "cli/commands/common.h"
+#include "cli/commands/devices.h"
+#include "cli/input/keyboard.h"
 #include "cli/output/context_summary.h"
+#include "cli/output/terminal.h"
 #include "cli/output/traffic.h"
+#include "cli/output/usage_summary.h"
+#include "proto/schema.h"
 
 namespace encke::cli {
 namespace {
@@ -27,17 +31,6 @@ struct TopFlags {
   std::string interval = "1s";
   OptionalText count;
 };
-
-struct ScreenSize {
-  size_t lines = SIZE_MAX;
-  size_t columns = SIZE_MAX;
-};
-
-ScreenSize TerminalSize() {
-  winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0) return {.lines = 24};
-  return {.lines = size.ws_row, .columns = size.ws_col};
-}
 
 std::string ClockTime(int64_t unix_us) {
   return absl::FormatTime("%T", absl::FromUnixMicros(unix_us), absl::LocalTimeZone());
@@ -86,6 +79,10 @@ std::vector<Row> DeviceRows(const Overview& now, const Overview& before) {
          seconds > 0 ? absl::StrFormat("%.0f%%", 100 * std::clamp(share, 0.0, 1.0)) : "-",
          absl::StrCat(load.jobs()), absl::StrCat(load.attempts()),
          absl::StrCat(load.failed_attempts()), running});
+  }
+  for (const v1::LostWorker& lost : now.lost_workers()) {
+    rows.push_back(
+        {lost.name(), "lost", "-", "-", "-", "-", "since " + ClockTime(lost.lost_unix_us())});
   }
   return rows;
 }
@@ -143,23 +140,28 @@ std::string TopScreen(const Overview& now, const Overview& before, ScreenSize si
   if (!now.contexts().empty()) {
     contexts = ContextRows({now.contexts().begin(), now.contexts().end()}, /*with_users=*/false);
   }
+  // In a pool of one, the summary says it all.
+  const bool shared = std::ranges::any_of(
+      now.users(), [](const v1::UserUsage& usage) { return usage.user() != schema::kDefaultUser; });
+  const std::vector<Row> users = shared ? UsageRows(now.users()) : std::vector<Row>();
   const std::array tables = {DeviceRows(now, before), RailRows(now, before), FailoverRows(now),
-                             contexts};
-  // The summary, the gaps and the cursor take six or seven lines, and a table that is cut needs 3.
-  size_t room = contexts.empty() ? std::max<size_t>(size.lines, 15) - 6
-                                 : std::max<size_t>(size.lines, 19) - 7;
-  std::array<size_t, 4> rows{};
+                             contexts, users};
+  // The summary and the cursor take three lines, each table's gap one, and a table that is cut 3.
+  const size_t shown = tables.size() - std::ranges::count_if(tables, &std::vector<Row>::empty);
+  size_t room = std::max(size.lines, 3 + 4 * shown) - 3 - shown;
+  std::array<size_t, tables.size()> rows{};
   const auto grow = [&](size_t table, size_t most) {
     const size_t more = std::min({room, most, tables[table].size() - rows[table]});
     rows[table] += more;
     room -= more;
   };
-  const size_t minor = std::max<size_t>(room / 4, 3);
-  for (const size_t table : {1, 2, 3}) grow(table, minor);
-  for (const size_t table : {0, 3, 1, 2}) grow(table, room);
+  const size_t minor = std::max<size_t>(room / (shown + 1), 3);
+  for (const size_t table : {1, 2, 3, 4}) grow(table, minor);
+  for (const size_t table : {0, 4, 3, 1, 2}) grow(table, room);
   return CutToFit(
       absl::StrCat(PoolSummary(now, before),
                    ScreenSection(tables[0], rows[0], "No devices. Start one with `encke worker`."),
+                   users.empty() ? "" : ScreenSection(users, rows[4], ""),
                    contexts.empty() ? "" : ScreenSection(contexts, rows[3], ""),
                    ScreenSection(tables[1], rows[1], "No large buffer has come to a worker."),
                    ScreenSection(tables[2], rows[2], "No failovers.")),
@@ -203,6 +205,8 @@ std::string OverviewJson(const Overview& pool) {
                  {"failed", pool.failed_jobs()},
                  {"cancelled", pool.cancelled_jobs()}}},
                {"devices", ListOf(pool.devices(), load_object)},
+               {"lost_workers", ListOf(pool.lost_workers(), LostWorkerObject)},
+               {"users", ListOf(pool.users(), UsageObject)},
                {"contexts", ListOf(pool.contexts(), ContextObject)},
                {"rails", ListOf(pool.rails(), use_object)},
                {"failovers", ListOf(pool.failovers(), failover_object)}});
@@ -214,8 +218,9 @@ Outcome ShowTop(const CommonFlags& common, const TopFlags& flags) {
   const bool live = isatty(STDOUT_FILENO) != 0 && !common.json;
   uint64_t left = live ? UINT64_MAX : 1;
   ENCKE_TRY(SetIfGiven(left, PositiveFlag, "--count", flags.count));
+  const Keyboard keyboard(/*listen=*/live);
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  for (Overview before; OutputStatus().ok(); PauseFor(interval)) {
+  for (Overview before; OutputStatus().ok();) {
     ENCKE_ASSIGN(Overview now, pool.Overview());
     if (live) {
       Redraw(TopScreen(now, before, TerminalSize()));
@@ -223,7 +228,7 @@ Outcome ShowTop(const CommonFlags& common, const TopFlags& flags) {
       Print(common.json ? OverviewJson(now) : TopScreen(now, before, {}));
     }
     before = std::move(now);
-    if (--left == 0) break;
+    if (--left == 0 || keyboard.AwaitQuit(After(interval))) break;
   }
   return ExitStatus::kDone;
 }
@@ -232,7 +237,7 @@ Outcome ShowTop(const CommonFlags& common, const TopFlags& flags) {
 
 void AddTopCommand(Syntax& program) {
   auto& flags = program.NewFlags<TopFlags>();
-  Syntax top = program.Command("top", "Watch the devices, queues, contexts, rails and failovers",
+  Syntax top = program.Command("top", "Watch the devices, users, contexts and rails; q quits",
                                ShowTop, flags);
   top.Value("--interval", "DURATION", flags.interval, "Between two screens (1s)");
   top.Value("--count", "N", flags.count, "Stop after this many (1, unless on a terminal)");

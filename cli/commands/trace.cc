@@ -199,7 +199,7 @@ Outcome WriteTrace(const CommonFlags& common, const TraceFlags& flags) {
   std::set<std::string> seen;
   for (const std::string& typed : flags.ids) {
     ENCKE_TRY(CheckName("a job's id", typed));
-    ENCKE_ASSIGN(const std::string id, ResolveJobOrContextId(pool, typed));
+    ENCKE_ASSIGN(const std::string id, ResolveId(pool, typed));
     if (!seen.insert(id).second) continue;
     ENCKE_ASSIGN(v1::Explanation explanation, pool.Explain(id));
     if (explanation.has_context()) {

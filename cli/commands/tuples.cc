@@ -44,13 +44,6 @@ struct TupleFlags {
   std::string file = "/dev/stdin";
 };
 
-Json FieldValue(const v1::Value& value) {
-  if (value.has_integer()) return value.integer();
-  if (value.has_real()) return value.real();
-  if (value.has_flag()) return value.flag();
-  return value.text();
-}
-
 // A text body becomes a string, a known message type protobuf's JSON, and anything else base64.
 Json BodyValue(const v1::Tuple& tuple) {
   if (!tuple.has_body()) return nullptr;
@@ -65,13 +58,11 @@ Json BodyValue(const v1::Tuple& tuple) {
 }
 
 Json TupleObject(const v1::Tuple& tuple) {
-  Json fields = Json::object();
-  for (const v1::Field& field : tuple.fields()) fields[field.name()] = FieldValue(field.value());
   const auto lease = [](uint64_t id) { return id == 0 ? Json() : Json(id); };
   return {{"id", tuple.id()},
           {"type", tuple.type()},
           {"key", OrNull(tuple.key())},
-          {"fields", fields},
+          {"fields", FieldsObject(tuple.fields())},
           {"lease", lease(tuple.lease())},
           {"taken_by", lease(tuple.taken_by())},
           {"body", BodyValue(tuple)}};

@@ -1,9 +1,10 @@
-// `encke wait` waits for a job that was submitted earlier, and saves its outputs.
+// `encke wait` waits for a job or a batch that was submitted earlier, and saves its outputs.
 #include <algorithm>
 #include <atomic>
 
 #include "base/clock.h"
 #include "base/ids.h"
+#include "cli/commands/batch.h"
 #include "cli/commands/common.h"
 #include "cli/input/job_selection.h"
 #include "cli/input/request_flags.h"
@@ -15,6 +16,8 @@ namespace {
 
 struct WaitFlags {
   std::string id;
+  OptionalText batch;
+  OptionalText folder;
   Words outputs;
   OptionalText timeout;
 };
@@ -58,13 +61,18 @@ absl::StatusOr<v1::Job> AwaitAndSave(client::Client& pool, const std::string& id
 }
 
 Outcome WaitForJob(const CommonFlags& common, const WaitFlags& flags) {
-  ENCKE_TRY(CheckName("a job's id", flags.id));
-  ENCKE_ASSIGN(const auto outputs, OutputsFrom(flags.outputs));
   absl::Duration timeout = absl::InfiniteDuration();
   ENCKE_TRY(SetIfGiven(timeout, DurationFlag, "--timeout", flags.timeout));
+  if (flags.id.empty() != flags.batch.has_value()) return Invalid("give a job's id, or --batch");
+  if (flags.batch ? !flags.outputs.empty() : flags.folder.has_value()) {
+    return Invalid("--out goes with a job's id, and --out-dir with --batch");
+  }
+  if (flags.batch) return WaitForBatch(common, *flags.batch, flags.folder, timeout);
+  ENCKE_TRY(CheckName("a job's id", flags.id));
+  ENCKE_ASSIGN(const auto outputs, OutputsFrom(flags.outputs));
   Interrupts interrupts;
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::string id, ResolveJobId(pool, flags.id));
+  ENCKE_ASSIGN(const std::string id, ResolveId(pool, flags.id));
   // An interrupt is caught so that partly written files are removed.
   std::atomic<bool> interrupted = false;
   const auto stop = interrupts.Intercept([&] { interrupted = true; });
@@ -82,9 +90,12 @@ Outcome WaitForJob(const CommonFlags& common, const WaitFlags& flags) {
 
 void AddWaitCommand(Syntax& program) {
   auto& flags = program.NewFlags<WaitFlags>();
-  Syntax wait = program.Command("wait", "Wait for a job, and fetch its outputs", WaitForJob, flags);
-  wait.Value("id", "ID", flags.id, kJobHelp)->required();
+  Syntax wait = program.Command("wait", "Wait for a job or a batch, and fetch its outputs",
+                                WaitForJob, flags);
+  wait.Value("id", "ID", flags.id, kJobHelp);
   wait.Values("--out", "NAME=FILE", flags.outputs, "Save a buffer, as .npy or raw bytes");
+  wait.Value("--batch", "NAME", flags.batch, "Wait for all the jobs of this batch");
+  wait.Value("--out-dir", "DIR", flags.folder, "Save ID.json and ID.NAME.npy for each, as it ends");
   wait.Value("--timeout", "DURATION", flags.timeout, "Stop waiting; the job goes on");
 }
 

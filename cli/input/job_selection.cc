@@ -1,6 +1,6 @@
 #include "cli/input/job_selection.h"
 
-#include <set>
+#include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -10,53 +10,58 @@
 
 namespace encke::cli {
 
-absl::StatusOr<std::string> ResolveJobId(client::Client& pool, const std::string& typed) {
-  constexpr size_t kShortestId = 4;
-  constexpr size_t kNamedJobs = 5;
-  if (IsRandomId(typed) || !absl::IsNotFound(pool.GetJob(typed).status())) return typed;
-  if (typed.size() < kShortestId) {
-    return absl::NotFoundError(absl::StrCat("there is no job ", typed, "; a shortened id needs ",
-                                            kShortestId, " characters"));
-  }
-  v1::ListJobsRequest request;
-  request.set_id_prefix(typed);
-  std::set<std::string> ids;
+namespace {
+
+// Empty if there is none, or if the caller is no admin and so may not know.
+std::string OtherUserWith(client::Client& pool, const std::string& typed) {
+  const auto matches = [&](const auto& record) {
+    return record.id() == typed || IsRandomId(record.id());
+  };
+  v1::ListJobsRequest jobs;
+  jobs.set_all_users(true);
+  jobs.set_id_prefix(typed);
   do {
-    ENCKE_ASSIGN(const v1::JobList page, pool.ListJobs(request));
-    for (const v1::Job& job : page.jobs()) {
-      if (IsRandomId(job.id()) && ids.size() < kNamedJobs) ids.insert(job.id());
-    }
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
-  if (ids.size() <= 1) return ids.empty() ? typed : *ids.begin();
-  return Invalid("several jobs start with ", typed, ", such as ", absl::StrJoin(ids, ", "),
-                 "; type more of the id");
+    const absl::StatusOr<v1::JobList> page = pool.ListJobs(jobs);
+    if (!page.ok()) return "";
+    const auto found = std::ranges::find_if(page->jobs(), matches);
+    if (found != page->jobs().end()) return found->user();
+    jobs.set_page_token(page->next_page_token());
+  } while (!jobs.page_token().empty());
+  v1::ListContextsRequest contexts;
+  contexts.set_all_users(true);
+  contexts.set_ended(true);
+  for (const v1::Context& context :
+       pool.ListContexts(contexts).value_or(std::vector<v1::Context>())) {
+    if (context.id().starts_with(typed) && matches(context)) return context.user();
+  }
+  return "";
 }
 
-absl::StatusOr<std::string> ResolveJobOrContextId(client::Client& pool, const std::string& typed) {
-  absl::StatusOr<std::string> job = ResolveJobId(pool, typed);
-  if (job.ok() ? *job != typed || pool.GetJob(typed).ok() : !absl::IsNotFound(job.status())) {
-    return job;
+}  // namespace
+
+absl::StatusOr<std::string> ResolveId(client::Client& pool, const std::string& typed) {
+  absl::StatusOr<std::string> id = pool.CompleteId(typed);
+  const absl::Status known = id.ok() ? pool.Explain(*id).status() : id.status();
+  if (!absl::IsNotFound(known)) return id;
+  // A shorter prefix would match some job of most users.
+  if (const std::string user = id.ok() ? OtherUserWith(pool, typed) : ""; !user.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat(typed, " belongs to the user ", user, "; add --as ", user));
   }
-  v1::ListContextsRequest request;
-  request.set_ended(true);
-  ENCKE_ASSIGN(const std::vector<v1::Context> contexts, pool.ListContexts(request));
-  std::vector<std::string> ids;
-  for (const v1::Context& context : contexts) {
-    if (context.id() == typed) return typed;
-    // A prefix that is too short for a job is too short for a context.
-    if (job.ok() && IsRandomId(context.id()) && context.id().starts_with(typed)) {
-      ids.push_back(context.id());
-    }
+  const std::string context = typed.substr(0, typed.rfind('.'));
+  if (context != typed && IsRandomId(context) && pool.Explain(context).ok()) {
+    return absl::NotFoundError(absl::StrCat(typed, " is a launch in the context ", context,
+                                            ". Only its program can wait for it or cancel it; give "
+                                            "the context's id to explain or cancel all of it"));
   }
-  if (ids.size() <= 1) return ids.empty() ? job : ids[0];
-  return Invalid("several contexts start with ", typed, "; type more of the id");
+  return known;
 }
 
 void DefineJobFilters(Syntax& command, JobFilters& flags) {
   command.Section("Filters");
   command.Values("--state", "pending|running|succeeded|failed|cancelled", flags.states,
                  "One of these");
+  command.Value("--batch", "NAME", flags.batch, "In this batch");
   command.Value("--kernel", "NAME", flags.kernel, "Of this kernel");
   command.Value("--worker", "NAME", flags.worker, "Last placed on this worker or device");
   command.Value("--since", "DURATION", flags.since, "Submitted within this time");
@@ -76,9 +81,10 @@ absl::StatusOr<v1::ListJobsRequest> ListRequestFrom(const JobFilters& flags) {
     }
     request.add_states(state);
   }
-  for (const std::string* text : {&flags.kernel, &flags.worker, &flags.page}) {
+  for (const std::string* text : {&flags.batch, &flags.kernel, &flags.worker, &flags.page}) {
     ENCKE_TRY(CheckUtf8("a filter", *text));
   }
+  request.set_batch(flags.batch);
   request.set_kernel_name(flags.kernel);
   request.set_worker(flags.worker);
   request.set_page_token(flags.page);

@@ -12,14 +12,12 @@ namespace encke::cli {
 
 inline constexpr char kJobHelp[] = "The job; four characters of a made-up id may do";
 
-// Completes a prefix of a generated job id, if exactly one job has it. A whole id is left as it is.
-// Ids that users chose are never completed: run1 must not come to mean run10.
-absl::StatusOr<std::string> ResolveJobId(client::Client& pool, const std::string& typed);
-// The same, for a command that takes a context too. A job comes first.
-absl::StatusOr<std::string> ResolveJobOrContextId(client::Client& pool, const std::string& typed);
+// The whole id of the job or the context. If it is another user's, an admin is told whose.
+absl::StatusOr<std::string> ResolveId(client::Client& pool, const std::string& typed);
 
 struct JobFilters {
   Words states;
+  std::string batch;
   std::string kernel;
   std::string worker;
   OptionalText since;

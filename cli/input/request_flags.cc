@@ -197,6 +197,18 @@ absl::StatusOr<Request> RequestFrom(const RequestFlags& flags, client::Kernel ke
     request.Id(*flags.id);
   }
   if (flags.detach) request.Detach();
+  if (flags.batch) {
+    ENCKE_TRY(CheckName("--batch", *flags.batch));
+    request.Batch(*flags.batch);
+  }
+  if (!flags.tags.empty() && !flags.batch) return Invalid("--tag goes with --batch");
+  ENCKE_ASSIGN(const auto tags, NamedFlags("--tag", "KEY=VALUE", flags.tags));
+  for (const auto& [name, text] : tags) {
+    ENCKE_TRY(CheckUtf8("--tag", text));
+    v1::Value value;
+    value.set_text(text);
+    request.Tag(name, std::move(value));
+  }
   if (flags.no_port) request.NoPort();
   return request;
 }

@@ -45,6 +45,8 @@ struct RequestFlags : KernelFlags {
   OptionalText device_timeout;
   OptionalText id;
   bool detach = false;
+  OptionalText batch;
+  Words tags;
   bool no_port = false;
 };
 

@@ -6,6 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/files.h"
 #include "base/units.h"
 #include "cli/output/json.h"
@@ -18,14 +20,28 @@ namespace fs = std::filesystem;
 constexpr uint64_t kMaxVariantBytes = 1 * kMiB;
 constexpr int kMaxVariantDepth = 8;
 
-// A list of numbers becomes 16,16.
+// A list becomes 16,16.
 absl::StatusOr<std::string> AsText(const Json& value) {
   if (value.is_string()) return value.get<std::string>();
   if (value.is_primitive()) return value.dump();
   Words parts;
   for (const Json& part : value) {
-    if (!value.is_array() || !part.is_number()) return Invalid("give text, or numbers");
-    parts.push_back(part.dump());
+    if (!value.is_array() || !(part.is_number() || part.is_string())) {
+      return Invalid("give text, a number, or a list of those, and not ",
+                     value.is_array() ? "a list with " : "an ",
+                     value.is_array() ? part.type_name() : "object", value.is_array() ? "s" : "");
+    }
+    parts.push_back(part.is_string() ? part.get<std::string>() : part.dump());
+  }
+  return absl::StrJoin(parts, ",");
+}
+
+// Many programs write every number as a real, so 16.0 is taken for 16.
+absl::StatusOr<std::string> AsSizes(const Json& value) {
+  ENCKE_ASSIGN(const std::string text, AsText(value));
+  Words parts = absl::StrSplit(text, ',');
+  for (std::string& part : parts) {
+    part = std::string(absl::StripSuffix(absl::StripAsciiWhitespace(part), ".0"));
   }
   return absl::StrJoin(parts, ",");
 }
@@ -73,7 +89,7 @@ absl::Status SetMember(const std::string& key, const Json& value, VariantFile& v
   if (texts.contains(key)) {
     ENCKE_ASSIGN(*texts.at(key), AsText(value));
   } else if (sizes.contains(key)) {
-    ENCKE_ASSIGN(*sizes.at(key), AsText(value));
+    ENCKE_ASSIGN(*sizes.at(key), AsSizes(value));
   } else if (lists.contains(key)) {
     ENCKE_ASSIGN(*lists.at(key), AsWords(value, key == "args"));
   } else {

@@ -56,6 +56,26 @@ std::string JobSummary(const v1::Job& job) {
   return text;
 }
 
+std::string TagsText(const v1::Job& job) {
+  return absl::StrJoin(job.tags(), " ", [](std::string* out, const v1::Field& tag) {
+    absl::StrAppend(out, tag.name(), "=",
+                    tag.value().has_text() ? tag.value().text() : FieldValue(tag.value()).dump());
+  });
+}
+
+std::string BatchSummary(const v1::Batch& batch) {
+  return absl::StrCat(batch.succeeded(), " succeeded, ", batch.failed(), " failed, ",
+                      batch.cancelled(), " cancelled, ", batch.unfinished(), " unfinished");
+}
+
+Json BatchObject(const v1::Batch& batch) {
+  return {{"name", batch.name()},
+          {"unfinished", batch.unfinished()},
+          {"succeeded", batch.succeeded()},
+          {"failed", batch.failed()},
+          {"cancelled", batch.cancelled()}};
+}
+
 Json JobObject(const v1::Job& job) {
   Json json = {{"id", OrNull(job.id())},
                {"state", NameOf(job.state())},
@@ -71,6 +91,8 @@ Json JobObject(const v1::Job& job) {
   json["kept"] = Json::object();
   for (const v1::Output& kept : job.kept()) json["kept"][kept.name()] = kept.array().pooled();
   json["repeats"] = OrNull(job.repeats());
+  json["batch"] = OrNull(job.batch());
+  json["tags"] = FieldsObject(job.tags());
   AddFailure(job, json);
   return WithImplementation(std::move(json), job.implementation());
 }

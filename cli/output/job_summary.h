@@ -6,6 +6,7 @@
 #include "cli/output/console.h"
 #include "cli/output/json.h"
 #include "cli/output/words.h"
+#include "encke/v1/batch.pb.h"
 
 namespace encke::cli {
 
@@ -18,6 +19,12 @@ std::string JobHeadline(const v1::Job& job);
 // The headline, and below it the failure or the buffers that the job keeps.
 std::string JobSummary(const v1::Job& job);
 
+// k=3 rate=0.5
+std::string TagsText(const v1::Job& job);
+// How many of its jobs are in each state.
+std::string BatchSummary(const v1::Batch& batch);
+
+Json BatchObject(const v1::Batch& batch);
 Json JobObject(const v1::Job& job);
 Json TimesObject(const v1::Times& times);
 // Adds `variant` and `ported_to`, which are null for the job's own kernel as it was written.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "encke/v1/tuples.pb.h"
 
 namespace encke::cli {
 
@@ -22,6 +23,19 @@ inline Json OrNull(const std::string& text) { return text.empty() ? Json() : Jso
 inline Json Timestamp(int64_t unix_us) {
   if (unix_us == 0) return nullptr;
   return absl::FormatTime("%FT%H:%M:%E6SZ", absl::FromUnixMicros(unix_us), absl::UTCTimeZone());
+}
+
+inline Json FieldValue(const v1::Value& value) {
+  if (value.has_integer()) return value.integer();
+  if (value.has_real()) return value.real();
+  if (value.has_flag()) return value.flag();
+  return value.text();
+}
+
+inline Json FieldsObject(const google::protobuf::RepeatedPtrField<v1::Field>& fields) {
+  Json object = Json::object();
+  for (const v1::Field& field : fields) object[field.name()] = FieldValue(field.value());
+  return object;
 }
 
 template <typename Range, typename Convert>

@@ -1,7 +1,8 @@
-// A transfer's progress, on one line of a terminal.
+// The progress of a transfer or a batch, on one line of a terminal.
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "base/clock.h"
 
@@ -16,12 +17,17 @@ class ProgressBar {
   ~ProgressBar();
 
   void Show(uint64_t done_bytes, uint64_t total_bytes);
+  void ShowJobs(uint64_t done, uint64_t total, uint64_t failed);
 
  private:
+  bool IsDue() const { return on_terminal_ && Now() >= next_draw_; }
+  void Draw(const std::string& line);
+
   const bool on_terminal_;
   bool shown_ = false;
   // The last moment at which nothing had moved.
   absl::Time start_ = Now();
+  uint64_t done_at_start_ = 0;
   absl::Time next_draw_ = absl::InfinitePast();
 };
 

@@ -34,12 +34,6 @@ absl::StatusOr<v1::ClusterState> QueryClusterState(rpc::BrokerList brokers) {
   return absl::UnavailableError("no broker answered at " + absl::StrJoin(failures, " or "));
 }
 
-absl::StatusOr<std::vector<v1::Device>> ListAllDevices(BrokerConnection& connection) {
-  ENCKE_ASSIGN(const auto list,
-               connection.Invoke<v1::DeviceList>({"ListDevices"}, v1::ListDevicesRequest()));
-  return std::vector(list.devices().begin(), list.devices().end());
-}
-
 absl::StatusOr<std::vector<v1::Device>> SetDraining(BrokerConnection& connection,
                                                     const std::string& name, bool draining) {
   v1::DrainRequest request;

@@ -9,7 +9,6 @@ namespace encke::client {
 // Asks each broker in turn, without a BrokerConnection, since that would need a leader.
 absl::StatusOr<v1::ClusterState> QueryClusterState(rpc::BrokerList brokers);
 
-absl::StatusOr<std::vector<v1::Device>> ListAllDevices(BrokerConnection& connection);
 absl::StatusOr<std::vector<v1::Device>> SetDraining(BrokerConnection& connection,
                                                     const std::string& name, bool draining);
 absl::StatusOr<v1::RailFindings> RunRailCheck(

@@ -1,6 +1,9 @@
 #include "client/internal/job_calls.h"
 
+#include <set>
+
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
 #include "client/files/sources.h"
 #include "proto/schema.h"
 
@@ -54,6 +57,40 @@ absl::StatusOr<std::vector<v1::Job>> ListAllJobs(BrokerConnection& connection) {
     return job.state() == v1::Job::PENDING || job.state() == v1::Job::RUNNING;
   });
   return jobs;
+}
+
+absl::StatusOr<std::string> CompleteJobOrContextId(BrokerConnection& connection,
+                                                   const std::string& typed) {
+  constexpr size_t kShortestId = 4;
+  constexpr size_t kNamedIds = 5;
+  if (!absl::IsNotFound(InvokeForJob<v1::Job>(connection, "GetJob", typed).status())) return typed;
+  v1::ListContextsRequest all_contexts;
+  all_contexts.set_ended(true);
+  ENCKE_ASSIGN(
+      const auto contexts,
+      connection.ListAll("ListContexts", &v1::ContextList::mutable_contexts, all_contexts));
+  if (std::ranges::count(contexts, typed, &v1::Context::id) > 0) return typed;
+  if (typed.size() < kShortestId) {
+    return absl::NotFoundError(absl::StrCat("there is no job ", typed, "; a shortened id needs ",
+                                            kShortestId, " characters"));
+  }
+  std::set<std::string> ids;
+  const auto add_matches = [&](const auto& records) {
+    for (const auto& record : records) {
+      const std::string& id = record.id();
+      if (IsRandomId(id) && id.starts_with(typed) && ids.size() < kNamedIds) ids.insert(id);
+    }
+  };
+  v1::ListJobsRequest by_prefix;
+  by_prefix.set_id_prefix(typed);
+  ENCKE_ASSIGN(const auto jobs,
+               connection.ListAll("ListJobs", &v1::JobList::mutable_jobs, by_prefix));
+  add_matches(jobs);
+  const char* several = ids.empty() ? "several contexts" : "several jobs";
+  if (ids.empty()) add_matches(contexts);
+  if (ids.size() <= 1) return ids.empty() ? typed : *ids.begin();
+  return Invalid(several, " start with ", typed, ", such as ", absl::StrJoin(ids, ", "),
+                 "; type more of the id");
 }
 
 }  // namespace encke::client

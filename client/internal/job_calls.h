@@ -22,4 +22,8 @@ absl::StatusOr<Reply> InvokeForJob(BrokerConnection& connection, const char* met
   return connection.Invoke<Reply>({method}, std::move(name));
 }
 
+// As Client::CompleteId.
+absl::StatusOr<std::string> CompleteJobOrContextId(BrokerConnection& connection,
+                                                   const std::string& typed);
+
 }  // namespace encke::client

@@ -78,6 +78,8 @@ absl::StatusOr<PendingJobPtr> JobRunner::Submit(PreparedRequest request, absl::T
   for (const Buffer& input : request.pooled_inputs) InformBrokerOf(input);
   auto job = std::make_shared<PendingJob>(std::move(request), table_.mutex(), this);
   job->message_bytes = job->request.message.ByteSizeLong();
+  for (const LargeInput& input : job->request.large_inputs)
+    job->input_bytes += input.array.size_bytes();
   std::optional<DirectJob> direct = DirectJob::Of(job->request);
   std::unique_lock lock(*table_.mutex());
   if (direct) direct_.AwaitRoom(lock);
@@ -338,8 +340,9 @@ void JobRunner::Stage(const PendingJobPtr& job) {
 void JobRunner::Fetch(const PendingJobPtr& job, const std::shared_ptr<const v1::Job>& answer) {
   const PreparedRequest& request = job->request;
   const bool direct = !request.follows() && !request.submission().staged();
-  const OutputOptions options{.outputs = request.outputs,
-                              .all_outputs = !request.follows() && !job->abandoned};
+  const OutputOptions options{
+      .outputs = request.outputs,
+      .all_outputs = (!request.follows() || request.peeks) && !job->abandoned};
   const v1::Endpoint from = answer->has_outputs_at() ? answer->outputs_at() : store_.endpoint();
   job->restart_store_transfer = nullptr;
   if (!answer->has_outputs_at() && HasLargeOutput(*answer)) {

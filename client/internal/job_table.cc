@@ -42,13 +42,15 @@ absl::Status PendingJob::ReclaimOutputs() {
 JobTable::JobTable(const Options& options, StoreAccess& store)
     : max_jobs_(options.max_jobs),
       max_submitted_bytes_(options.max_submitted_bytes),
+      max_input_bytes_(options.max_input_bytes),
       store_(store),
       transfer_threads_(std::in_place, kMaxTransferThreads) {}
 
 absl::Status JobTable::Add(const PendingJobPtr& job, std::unique_lock<std::mutex>& lock,
                            absl::Time deadline) {
   const auto has_room = [this] {
-    return jobs_.empty() || (jobs_.size() < max_jobs_ && submitted_bytes_ < max_submitted_bytes_);
+    return jobs_.empty() || (jobs_.size() < max_jobs_ && submitted_bytes_ < max_submitted_bytes_ &&
+                             input_bytes_ < max_input_bytes_);
   };
   if (!AwaitUntil(changed_, lock, deadline, has_room)) {
     return absl::DeadlineExceededError(
@@ -58,6 +60,7 @@ absl::Status JobTable::Add(const PendingJobPtr& job, std::unique_lock<std::mutex
   job->tag = ++last_tag_;
   jobs_.emplace_hint(jobs_.end(), job->tag, job);
   submitted_bytes_ += job->message_bytes;
+  input_bytes_ += job->input_bytes;
   return absl::OkStatus();
 }
 
@@ -140,11 +143,15 @@ void JobTable::Close(std::unique_lock<std::mutex> lock) {
 void JobTable::Publish(PendingJob& job) {
   jobs_.erase(job.tag);
   submitted_bytes_ -= job.message_bytes;
+  input_bytes_ -= job.input_bytes;
   job.runner = nullptr;
+  std::function<void()> on_done;
   {
     const std::lock_guard lock(job.outcome_mutex);
     job.outcome = std::move(*job.ending);
+    on_done.swap(job.on_done);
   }
+  if (on_done) on_done();
   job.outcome_set.notify_all();
   changed_.notify_all();
   // Frees the inputs, since the caller may keep the Job for a long time.

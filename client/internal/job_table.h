@@ -52,6 +52,7 @@ struct PendingJob {
   PreparedRequest request;
   uint64_t tag = 0;
   uint64_t message_bytes = 0;
+  uint64_t input_bytes = 0;
   Phase phase = Phase::kSent;
   // As in DirectJob. Unset for a job that could never go direct.
   std::optional<uint64_t> kind;
@@ -86,6 +87,7 @@ struct PendingJob {
   std::mutex outcome_mutex;
   std::condition_variable outcome_set;
   std::optional<absl::StatusOr<Result>> outcome;
+  std::function<void()> on_done;
 };
 
 // Callers hold mutex(). It is shared with each Job, since a Job may outlive its client.
@@ -122,12 +124,14 @@ class JobTable {
 
   const size_t max_jobs_;
   const uint64_t max_submitted_bytes_;
+  const uint64_t max_input_bytes_;
   StoreAccess& store_;
   const std::shared_ptr<std::mutex> mutex_ = std::make_shared<std::mutex>();
   std::condition_variable changed_;
   std::map<uint64_t, PendingJobPtr> jobs_;
   uint64_t last_tag_ = 0;
   uint64_t submitted_bytes_ = 0;
+  uint64_t input_bytes_ = 0;
   std::optional<ThreadPool> transfer_threads_;
   bool closed_ = false;
 };

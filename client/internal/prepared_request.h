@@ -55,6 +55,8 @@ struct PreparedRequest {
   std::map<std::string, Buffer> kept;
   // The kept buffers are to be freed when the client goes away.
   bool needs_holder = false;
+  // It follows a job, and takes all its outputs without marking them as fetched.
+  bool peeks = false;
   // The caller chose the id, and can find the job again by it.
   bool has_caller_id = false;
   std::vector<LargeInput> large_inputs;

@@ -16,17 +16,26 @@ constexpr int kOldestMajor = 12;
 // The empty folder stands for the loader's own search.
 std::vector<fs::path> LibraryFolders() {
   std::vector<fs::path> folders;
-  if (const char* home = std::getenv("CUDA_HOME")) folders.push_back(fs::path(home) / "lib64");
+  if (const char* home = std::getenv("CUDA_HOME")) {
+    // The toolkit has lib64, and NVIDIA's wheels and conda's packages have lib.
+    folders = {fs::path(home) / "lib64", fs::path(home) / "lib"};
+  }
   folders.insert(folders.end(), {"", "/usr/local/cuda/lib64"});
   return folders;
 }
 
 std::vector<fs::path> IncludeFolders(const fs::path& library) {
-  const fs::path include = library.parent_path().parent_path() / "include";
-  std::error_code ignored;
-  if (!fs::exists(include / "cuda_fp16.h", ignored)) return {};
-  // CUDA 13 moved CUB, Thrust and libcu++ into a folder of their own.
-  return {include, include / "cccl"};
+  const fs::path prefix = library.parent_path().parent_path();
+  // The wheels of CUDA 12 have a folder for each part.
+  for (const fs::path& include :
+       {prefix / "include", prefix.parent_path() / "cuda_runtime/include"}) {
+    std::error_code ignored;
+    // CUDA 13 moved CUB, Thrust and libcu++ into a folder of their own.
+    if (fs::exists(include / "cuda_fp16.h", ignored)) {
+      return {include, include / "cccl", prefix.parent_path() / "cuda_cccl/include"};
+    }
+  }
+  return {};
 }
 
 absl::StatusOr<Nvrtc> OpenNvrtc(const fs::path& name) {
@@ -76,9 +85,11 @@ absl::StatusOr<Nvrtc> Nvrtc::Load(int driver_version, int architecture) {
     }
   }
   ENCKE_TRY(problem);
-  return absl::NotFoundError(absl::StrCat("there is no libnvrtc.so.", newest_major,
-                                          " to match the driver; install the CUDA ", newest_major,
-                                          " toolkit and set CUDA_HOME to it"));
+  return absl::NotFoundError(absl::StrCat(
+      "there is no libnvrtc.so.", newest_major, " to match the driver; install the CUDA ",
+      newest_major,
+      " toolkit and set CUDA_HOME to it, or if Encke is from pip, run pip install 'encke[cuda",
+      newest_major, "]'"));
 }
 
 }  // namespace encke::cuda

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/files.h"
 #include "base/ids.h"
 #include "base/status.h"
@@ -154,12 +155,19 @@ class Backend final : public executor::Backend {
   }
 
   KernelOrError SelectKernel(const v1::Program& program, ProgramHandle handle) const {
-    const std::vector<std::string> names = absl::StrSplit(
+    const std::vector<std::string> built = absl::StrSplit(
         QueryText(clGetProgramInfo, handle.get(), CL_PROGRAM_KERNEL_NAMES), ';', absl::SkipEmpty());
     const std::string& entry =
-        program.entry().empty() && names.size() == 1 ? names[0] : program.entry();
-    if (std::ranges::count(names, entry) == 0) return executor::NoSuchKernel(entry, names);
-    return Kernel::Create(device_, program, std::move(handle), entry);
+        program.entry().empty() && built.size() == 1 ? built[0] : program.entry();
+    // PoCL renames each built-in function with a macro, and so a kernel that has such a name too.
+    constexpr absl::string_view kPoclPrefix = "_cl_";
+    for (const std::string& name : {entry, absl::StrCat(kPoclPrefix, entry)}) {
+      if (std::ranges::count(built, name) > 0)
+        return Kernel::Create(device_, program, std::move(handle), name);
+    }
+    std::vector<std::string> written = built;
+    for (std::string& name : written) name = std::string(absl::StripPrefix(name, kPoclPrefix));
+    return executor::NoSuchKernel(entry, written);
   }
 
   absl::Status BuildFailure(const v1::Program& program, cl_program handle, cl_int code) const {

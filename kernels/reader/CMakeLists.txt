@@ -1,6 +1,13 @@
 set(ENCKE_LLVM /usr/lib/llvm-19 CACHE PATH "Where Clang 19's headers and libraries are")
-find_library(ENCKE_LIBCLANG clang-cpp PATHS ${ENCKE_LLVM}/lib NO_DEFAULT_PATH REQUIRED)
-find_library(ENCKE_LIBLLVM LLVM PATHS ${ENCKE_LLVM}/lib NO_DEFAULT_PATH REQUIRED)
+option(ENCKE_STATIC_LLVM "Link into the reader the parts of Clang that it uses" OFF)
+if(ENCKE_STATIC_LLVM)
+  file(GLOB archives ${ENCKE_LLVM}/lib/libclang[A-Z]*.a ${ENCKE_LLVM}/lib/libLLVM[A-Z]*.a)
+  set(clang -Wl,--gc-sections,--start-group ${archives} -Wl,--end-group -l:libz.so.1 -l:libzstd.so.1)
+else()
+  find_library(ENCKE_LIBCLANG clang-cpp PATHS ${ENCKE_LLVM}/lib NO_DEFAULT_PATH REQUIRED)
+  find_library(ENCKE_LIBLLVM LLVM PATHS ${ENCKE_LLVM}/lib NO_DEFAULT_PATH REQUIRED)
+  set(clang ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
+endif()
 file(GLOB clang_headers ${ENCKE_LLVM}/lib/clang/*/include)
 find_file(ENCKE_OPENCL_BASE opencl-c-base.h PATHS ${clang_headers} NO_DEFAULT_PATH REQUIRED)
 
@@ -22,7 +29,7 @@ encke_library(reading
           cost/trip_count.cc cost/values.cc cost/walker.cc host/declarations.cc host/device_code.cc
           host/eraser.cc host/headers.cc host/nvcc_environment.cc host/outline.cc host/selection.cc
           host/tokens.cc
-  USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
+  USES encke_kernels ${clang})
 target_include_directories(encke_reading SYSTEM PUBLIC ${ENCKE_LLVM}/include
                            PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # The time is spent in Clang's library, so optimising gains nothing. Its inline allocator poisons

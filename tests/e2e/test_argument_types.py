@@ -81,7 +81,7 @@ def test_every_way_of_passing_a_struct_is_checked(client, step):
 
     twice = client.kernel("kernel void k(global float* a, global int* b) {}")
     floats = client.array(np.float32([1]))
-    with refused("same:a: it takes int32"):
+    with refused("argument b .* it takes int32"):
         twice(floats, floats, **ONE)
 
 

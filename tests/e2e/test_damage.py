@@ -90,24 +90,26 @@ def test_python_reads_no_part_of_a_damaged_array_that_was_spilled(pool):
     pool.start_worker("one", "--buffer-memory", "7MiB")
     values = np.arange(SIZE, dtype=np.int32)
     with encke.connect(pool.environment["ENCKE_BROKER"]) as client:
-        source = client.array(values)
-        job = client.kernel(path=KERNELS / "next.cl").submit(
-            1, source, encke.like("in"), global_size=SIZE
-        )
+        source = client.array(values, worker="one")
+        job_kernel = client.kernel(path=KERNELS / "next.cl").launch(global_size=SIZE)
+        job = job_kernel.submit(1, source, encke.like("in"))
         made = job["out"]
         job.result()
         # These push the first two out of memory.
-        others = [client.array(values) for _ in range(2)]
+        others = [client.array(values, worker="one") for _ in range(2)]
         files = {int(np.fromfile(file, np.int32, 1)[0]): file for file in pool.files_of("one")}
         assert len(files) == len(pool.files_of("one")) == len(others)
 
         damage(files[1])
         assert made.read(SPOT, SPOT + 2).tolist() == [SPOT + 1, SPOT + 2]
         # Computing it again has brought its input back into memory.
-        others += [client.array(values) for _ in range(2)]
+        others += [client.array(values, worker="one") for _ in range(2)]
         damage(files[0])
-        with pytest.raises(encke.EnckeError, match="damaged"):
-            source.read(SPOT, SPOT + 2)
+        # The client has its own copy of an array that it made, and sends that if need be.
+        assert source.read(SPOT, SPOT + 2).tolist() == [SPOT, SPOT + 1]
+        assert np.array_equal(
+            job_kernel(2, source, encke.like("in"), priority=1)["out"], values + 2
+        )
 
 
 def test_the_brokers_store_gives_no_damaged_output(pool):

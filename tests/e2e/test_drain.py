@@ -6,7 +6,8 @@ import signal
 import numpy as np
 import pytest
 
-from harness import LARGE, frozen
+import encke
+from harness import KERNELS, LARGE, frozen
 from local_pool import until
 from python_client import connect
 
@@ -75,11 +76,17 @@ def test_a_cluster_takes_the_arrays_that_were_only_in_memory(empty, etcd_pool):
     worker = empty.start_worker("solo")
     values = np.arange(LARGE, dtype=np.int32)
     with connect(empty, insecure=True) as client:
-        array = client.array(values)
+        array = client.array(values, worker="solo")
+        made = client.kernel(path=KERNELS / "next.cl").submit(
+            1, values, encke.like("in"), global_size=LARGE
+        )
+        made.result()
         terminate(worker)
         assert worker.wait() == 0
-        assert np.array_equal(array.read(), values)
-        assert np.array_equal(array.read(5, 9), values[5:9])
+        assert {buffer["state"] for buffer in empty.buffers().values()} == {"stored"}
+        empty.assert_holds(array.id, 0)
+        assert np.array_equal(made["out"].read(), values + 1)
+        assert np.array_equal(made["out"].read(5, 9), values[5:9] + 1)
 
 
 def test_many_buffers_all_move(pool):
@@ -87,7 +94,9 @@ def test_many_buffers_all_move(pool):
     worker = pool.start_worker("solo")
     with connect(pool) as client:
         total = int(os.environ.get("ENCKE_DRAIN_BUFFERS", "300"))
-        arrays = [client.array([number], np.int32) for number in range(total)]
+        step = client.kernel(path=KERNELS / "next.cl").launch(global_size=1)
+        jobs = [step.submit(1, [number - 1], encke.like("in")) for number in range(total)]
+        arrays = [job["out"] for job in jobs if job.result()]
         heir = pool.start_worker("heir")
         for leaving in (worker, heir):
             terminate(leaving)

@@ -88,7 +88,7 @@ def test_a_token_and_tls_with_buffers_by_tcp(empty):
     assert {rail["transport"] for rail in empty.ask("top")["rails"]} >= {"tcp"}
     with pytest.raises(encke.AccessDenied):
         connect(empty, token=empty.token("worker"))
-    with pytest.raises(encke.RequestError, match="not a whole token"):
+    with pytest.raises(encke.RequestError, match="cut short"):
         connect(empty, token=empty.admin[:-20])
     with pytest.raises(encke.RequestError, match="insecure=True"):
         connect(empty, token=None)

@@ -64,13 +64,14 @@ def test_a_put_or_get_through_a_leader_that_hangs_moves_to_the_next(empty, etcd_
         with frozen([brokers.processes[follower].process.pid]):
             get = empty.start("buffer", "get", old, "old.npy", *flags)
             put = empty.start("buffer", "put", empty.values(LARGE), "--on", "solo", *flags)
-            from_python = threads.submit(client.array, values)
+            from_python = threads.submit(client.array, values, worker="solo")
             until("three transfers", lambda: len(list(store.glob("*.part"))) == 3)
             brokers.processes[leader].process.send_signal(signal.SIGSTOP)
 
-        np.testing.assert_array_equal(from_python.result(TRANSFER_SECONDS).read(), values)
+        from_python = from_python.result(TRANSFER_SECONDS)
         assert get.wait() == 0, get.log()
         empty.assert_counted("old.npy", 0, LARGE)
         assert put.wait() == 0, put.log()
         empty.environment["ENCKE_BROKER"] = follower
         empty.assert_holds(put.output().strip(), 0)
+        empty.assert_holds(from_python.id, 0)

@@ -1,4 +1,4 @@
-"""The two examples that show why a pool pays."""
+"""The worked examples of docs/python.md."""
 
 import re
 import subprocess
@@ -37,3 +37,8 @@ def test_the_sweep_outlives_a_worker(empty):
     assert re.search(r"was killed, after 15 points\nthird has joined\nAll 60 points", said)
     # Where the cascade of period doublings ends: 3.5699.
     assert re.search(r"Chaos begins at 3\.5[78]\.", said)
+
+
+def test_conjugate_gradients_converge_on_a_private_pool(empty):
+    said = run_example(empty, "conjugate_gradients.py", "--size", "64")
+    assert float(re.search(r"The residual is (\S+) of", said)[1]) < 2e-4

@@ -59,6 +59,7 @@ function draw() {
   $("timeline").replaceChildren(...timeline(runs, pool, { ...settings("timeline"), spanSeconds }));
   $("accuracy").replaceChildren(...accuracy(runs, settings("accuracy")));
   $("contexts").replaceChildren(...panels.contexts(pool, select));
+  $("users").replaceChildren(...panels.users(pool));
   $("rails").replaceChildren(...panels.rails(pool));
   $("failovers").replaceChildren(...panels.failovers(pool));
 }

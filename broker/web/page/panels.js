@@ -1,4 +1,4 @@
-// The parts of the page that are tables: totals, decisions, contexts, rails and failovers.
+// The parts of the page that are tables: totals, decisions, contexts, users, rails and failovers.
 import { bytes, clock, duration, html, legend, quiet, seconds, table, word } from "./dom.js";
 
 const PARTS = [["wait", "#b8bec7"], ["transfer", "#56b4e9"], ["build", "#e69f00"], ["run", "#009e73"]];
@@ -15,9 +15,14 @@ export function totals(pool) {
     failed: pool.failed_jobs,
     cancelled: pool.cancelled_jobs,
   };
-  return Object.entries(counts).map(([name, count]) =>
-    html("li", {}, html("b", {}, Number(count).toLocaleString()), ` ${name}`),
-  );
+  const lost = ({ name, lost_unix_us }) =>
+    html("li", { class: "bad" }, html("b", {}, name), ` lost at ${clock(seconds(lost_unix_us))}`);
+  return [
+    ...Object.entries(counts).map(([name, count]) =>
+      html("li", {}, html("b", {}, Number(count).toLocaleString()), ` ${name}`),
+    ),
+    ...pool.lost_workers.map(lost),
+  ];
 }
 
 const total = (times) => PARTS.reduce((sum, [part]) => sum + times[part], 0);
@@ -97,6 +102,16 @@ export function contexts(pool, select) {
   });
   const header = ["Context", "State", "Device", "Memory", "Launches", "Checkpoints", "Moves", "Recoveries", "Kernels"];
   return [rows.length ? table(header, rows) : quiet("None.")];
+}
+
+export function users(pool) {
+  const rows = pool.users.map((each) => [
+    each.user,
+    duration(each.device_seconds),
+    ...[each.unfinished_jobs, each.jobs, each.failed_jobs].map((count) => Number(count).toLocaleString()),
+    bytes([each.buffer_bytes, each.context_bytes, each.output_bytes, each.space_bytes].reduce((sum, part) => sum + Number(part), 0)),
+  ]);
+  return [rows.length ? table(["User", "Device time", "Unfinished", "Ended", "Failed", "Holds"], rows) : quiet("None.")];
 }
 
 export function rails(pool) {

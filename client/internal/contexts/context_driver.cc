@@ -113,12 +113,14 @@ void ContextDriver::AdvanceAsking() {
   }
   if (auto connection = reservations_.TakeConnection()) {
     if (!connection->ok()) {
+      ++failed_connections_;
       const absl::Status cause = Annotate(connection->status(), "cannot reach its worker");
       return Lose(schema::MakeFailure(Failure::TRANSFER, std::string(cause.message())), 0);
     }
     link_.emplace(**std::move(connection),
                   CommandLink::Parts{parts_.store, parts_.memory, parts_.wake});
     connected_at_ = Now();
+    parts_.log.set_device(reservation.device());
     checkpoints_before_link_ = parts_.log.checkpoints();
     state_ = State::kConnected;
     return;
@@ -277,6 +279,7 @@ void ContextDriver::Lose(Failure cause, uint32_t suspects) {
 void ContextDriver::Fail(uint64_t entry, const absl::Status& status, Failure::Kind kind) {
   if (failure_.ok() || entry < stop_at_) {
     failure_ = status;
+    failure_.SetPayload(kFailureKindUrl, absl::Cord(Failure::Kind_Name(kind)));
     reported_failure_ = schema::MakeFailure(kind, ValidUtf8(status.message()));
   }
   stop_at_ = std::min(stop_at_, entry);
@@ -297,6 +300,12 @@ void ContextDriver::FailForGood(const absl::Status& status, Failure::Kind kind) 
   failure_ = absl::OkStatus();
   resumable_ = false;
   Fail(parts_.log.delivered(), status, kind);
+}
+
+void ContextDriver::Cancel(uint64_t entry) {
+  Fail(entry, absl::CancelledError("cancelled by its program"), Failure::CANCELLED);
+  // The broker would take that for the end of the whole context.
+  reported_failure_.reset();
 }
 
 absl::Status ContextDriver::Resume() {
@@ -329,9 +338,11 @@ void ContextDriver::Print(const std::string& text) const {
 ContextStatistics ContextDriver::statistics() const {
   const v1::ReserveRequest& request = reservations_.request();
   return {.device = link_ ? reservations_.reservation().device() : "",
+          .blocked = state_ == State::kAsking ? reservations_.reservation().blocked() : "",
           .checkpoints = parts_.log.checkpoints(),
           .moves = request.moves(),
           .recoveries = request.recoveries(),
+          .failed_connections = failed_connections_,
           .log_commands = parts_.log.size(),
           .log_bytes = parts_.log.bytes()};
 }

@@ -13,6 +13,9 @@
 
 namespace encke::client {
 
+// Names the payload in which a failed command's status has the name of its v1::Failure::Kind.
+inline constexpr char kFailureKindUrl[] = "encke.v1.Failure.Kind";
+
 // For one thread at a time.
 class ContextDriver {
  public:
@@ -40,6 +43,8 @@ class ContextDriver {
   // Whether the commands before the one that failed have all ended.
   bool settled() const { return parts_.log.delivered() >= stop_at_; }
   absl::Status Resume();
+  // Fails the entry of this number, which has never ended.
+  void Cancel(uint64_t entry);
   // Fails every unfinished command for good, and gives the device back.
   void Close();
   bool closed() const { return state_ == State::kIdle && !reservations_.closing(); }
@@ -87,6 +92,7 @@ class ContextDriver {
   absl::Time state_until_ = absl::InfinitePast();
   absl::Time connected_at_;
   uint64_t checkpoints_before_link_ = 0;
+  uint32_t failed_connections_ = 0;
 
   // These start afresh whenever the context gets further than it has been.
   uint64_t progress_mark_ = 0;

@@ -55,25 +55,46 @@ void ContextEngine::Close() {
 absl::Time ContextEngine::Advance() {
   added_since_advance_ = 0;
   if (std::exchange(close_wanted_, false)) driver_->Close();
+  if (const auto event = std::exchange(cancel_wanted_, nullptr); event && !event->outcome) {
+    driver_->Cancel(event->entry);
+  }
   return driver_->Advance();
 }
 
 void ContextEngine::Watch(transport::Poller& poller) { driver_->Watch(poller); }
 
+bool ContextEngine::HasRoomBy(std::unique_lock<std::mutex>& lock, absl::Time deadline) {
+  const auto has_room = [this] { return !failure().ok() || !log_->IsFull(); };
+  if (has_room()) return true;
+  driver_->Start();
+  return pump_->Await(lock, deadline, has_room);
+}
+
 absl::Status ContextEngine::AwaitRoom(std::unique_lock<std::mutex>& lock) {
-  if (failure().ok() && log_->IsFull()) {
-    driver_->Start();
-    // Each launch has a timeout, and so has each wait for a device.
-    pump_->Await(lock, absl::InfiniteFuture(),
-                 [this] { return !failure().ok() || !log_->IsFull(); });
-  }
+  // Each launch has a timeout, and so has each wait for a device.
+  HasRoomBy(lock, absl::InfiniteFuture());
   return failure();
+}
+
+bool ContextEngine::AwaitRoom(absl::Time deadline) {
+  std::unique_lock lock(mutex_);
+  return HasRoomBy(lock, deadline);
+}
+
+void ContextEngine::Cancel(const std::shared_ptr<EventState>& event) {
+  const std::lock_guard lock(mutex_);
+  if (!driver_ || event->outcome) return;
+  // Failing the earlier of two commands fails both.
+  if (!cancel_wanted_ || cancel_wanted_->outcome || event->entry < cancel_wanted_->entry)
+    cancel_wanted_ = event;
+  pump_->AdvanceNow();
 }
 
 std::shared_ptr<EventState> ContextEngine::Append(LogEntry entry) {
   const bool has_event =
       entry.kind != LogEntry::Kind::kAllocate && entry.kind != LogEntry::Kind::kFree;
   auto event = entry.event = has_event ? std::make_shared<EventState>() : nullptr;
+  if (event) event->entry = log_->end();
   entry.revision = needs_.revision();
   log_->Append(std::move(entry));
   ++added_since_advance_ >= kCommandsForBatch ? pump_->AdvanceNow() : pump_->AdvanceSoon();
@@ -116,7 +137,9 @@ absl::StatusOr<std::shared_ptr<EventState>> ContextEngine::AddLaunch(LaunchComma
                  .time_key = schema::LaunchTimes::KeyOf(launch.command.launch())};
   std::unique_lock lock(mutex_);
   ENCKE_TRY(AwaitRoom(lock));
-  ENCKE_ASSIGN(entry.may_vary, needs_.Note(launch.kernel, launch.command.launch().call()));
+  ENCKE_ASSIGN(const auto traits, needs_.Note(launch.kernel, launch.command.launch().call()));
+  entry.may_vary = traits.may_vary;
+  entry.prints_to_event = traits.may_print && options_.print_to_events;
   driver_->Start();
   return Append(std::move(entry));
 }

@@ -32,6 +32,8 @@ class ContextEngine final : private EventPump::Source {
   absl::StatusOr<std::shared_ptr<EventState>> Add(LogEntry entry);
   absl::StatusOr<std::shared_ptr<EventState>> AddLaunch(LaunchCommand launch);
 
+  bool AwaitRoom(absl::Time deadline);
+  void Cancel(const std::shared_ptr<EventState>& event);
   void Flush();
   absl::Status Await(const EventState& event, absl::Time deadline);
   absl::Status Finish(absl::Time deadline);
@@ -45,6 +47,7 @@ class ContextEngine final : private EventPump::Source {
 
   // The rest need the mutex.
   absl::Status failure() const { return driver_ ? driver_->failure() : closed_; }
+  bool HasRoomBy(std::unique_lock<std::mutex>& lock, absl::Time deadline);
   absl::Status AwaitRoom(std::unique_lock<std::mutex>& lock);
   std::shared_ptr<EventState> Append(LogEntry entry);
 
@@ -64,6 +67,7 @@ class ContextEngine final : private EventPump::Source {
   uint64_t added_since_advance_ = 0;
   // The driver closes sockets, which only Advance may do.
   bool close_wanted_ = false;
+  std::shared_ptr<EventState> cancel_wanted_;
   std::optional<EventPump> pump_;
 };
 

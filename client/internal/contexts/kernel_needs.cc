@@ -12,13 +12,21 @@ namespace {
 
 constexpr int kMaxScalarsInUse = 16;
 
-// The order of atomic operations is what usually makes two runs differ. A wrong guess costs only
-// checkpoints, or else a clear error after a loss.
-bool MayVary(const v1::KernelSource& source) {
-  const auto has_atomics = [](const v1::SourceFile& file) {
-    return absl::StrContains(file.text(), "atomic") || absl::StrContains(file.text(), "atom_");
+// A binary without source may do anything.
+bool MayMention(const v1::KernelSource& source, absl::string_view word) {
+  const auto has_word = [&](const v1::SourceFile& file) {
+    return absl::StrContains(file.text(), word);
   };
-  return source.files().empty() || std::ranges::any_of(source.files(), has_atomics);
+  const auto is_in = [&](const std::string& define) { return absl::StrContains(define, word); };
+  return source.files().empty() || std::ranges::any_of(source.files(), has_word) ||
+         std::ranges::any_of(source.defines(), is_in);
+}
+
+KernelNeeds::Traits TraitsOf(const v1::KernelSource& source) {
+  // The order of atomic operations is what usually makes two runs differ. A wrong guess costs only
+  // checkpoints, or else a clear error after a loss.
+  return {.may_vary = MayMention(source, "atomic") || MayMention(source, "atom_"),
+          .may_print = MayMention(source, "printf")};
 }
 
 bool CanShareContext(const v1::KernelSource& a, const v1::KernelSource& b) {
@@ -33,17 +41,17 @@ bool CanShareContext(const v1::KernelSource& a, const v1::KernelSource& b) {
 void KernelNeeds::Index(const Use& use) {
   Known& known = known_[use.use.hash()];
   const schema::Indexes indexes = schema::IndexesOf(use.use.launch());
-  known = {use.may_vary, std::max(known.items, indexes.items),
+  known = {use.traits, std::max(known.items, indexes.items),
            std::max(known.groups, indexes.groups)};
 }
 
-absl::StatusOr<bool> KernelNeeds::Note(const Kernel& kernel, const v1::Call& call) {
+absl::StatusOr<KernelNeeds::Traits> KernelNeeds::Note(const Kernel& kernel, const v1::Call& call) {
   const std::string& hash = kernel.prepared().hash();
   const schema::Indexes indexes = schema::IndexesOf(call.launch());
   if (const auto known = known_.find(hash); known != known_.end() &&
                                             indexes.items <= known->second.items &&
                                             indexes.groups <= known->second.groups) {
-    return known->second.may_vary;
+    return known->second.traits;
   }
   if (std::cmp_equal(uses_.size(), schema::kMaxKernelsInContext)) {
     return Invalid("a context has at most ", schema::kMaxKernelsInContext,
@@ -62,13 +70,13 @@ absl::StatusOr<bool> KernelNeeds::Note(const Kernel& kernel, const v1::Call& cal
   for (const v1::Binding& binding : call.bindings()) {
     use.set_local_bytes(use.local_bytes() + binding.local_bytes());
   }
-  uses_.push_back({kernel, std::move(use), MayVary(kernel.source())});
+  uses_.push_back({kernel, std::move(use), TraitsOf(kernel.source())});
   Index(uses_.back());
-  return uses_.back().may_vary;
+  return uses_.back().traits;
 }
 
 std::string KernelNeeds::NameOf(const std::string& hash) const {
-  for (const auto& [kernel, use, may_vary] : uses_) {
+  for (const auto& [kernel, use, traits] : uses_) {
     if (use.hash() != hash) continue;
     const std::string& name = kernel.prepared().signature().name();
     return name.empty() ? kernel.source().entry() : name;

@@ -14,8 +14,14 @@ namespace encke::client {
 // other limit is left to the device, which refuses the launch.
 class KernelNeeds {
  public:
-  // Returns whether two runs of the kernel may differ. Fails if the context cannot have the kernel.
-  absl::StatusOr<bool> Note(const Kernel& kernel, const v1::Call& call);
+  struct Traits {
+    // Two runs of a launch may differ.
+    bool may_vary = false;
+    bool may_print = false;
+  };
+
+  // Fails if the context cannot have the kernel.
+  absl::StatusOr<Traits> Note(const Kernel& kernel, const v1::Call& call);
   uint32_t revision() const { return uses_.size(); }
   // Empty if there is no such kernel.
   std::string NameOf(const std::string& hash) const;
@@ -28,10 +34,10 @@ class KernelNeeds {
   struct Use {
     Kernel kernel;
     v1::ContextNeeds::KernelUse use;
-    bool may_vary;
+    Traits traits;
   };
   struct Known {
-    bool may_vary = false;
+    Traits traits;
     // The most work-items or the highest id, and the most groups, of the kernel's uses.
     uint64_t items = 0;
     uint64_t groups = 0;

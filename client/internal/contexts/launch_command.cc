@@ -51,7 +51,8 @@ absl::Status CheckNoVariableIsWritten(const v1::Signature& signature) {
 absl::StatusOr<v1::Call> BindCall(const Kernel& kernel, const v1::Submission& submission) {
   const v1::PreparedKernel& prepared = kernel.prepared();
   if (prepared.has_signature()) {
-    return kernels::BindTo(prepared.signature(), kernel.source().api(), submission);
+    return kernels::BindTo(prepared.signature(), prepared.diagnostics(), kernel.source().api(),
+                           submission);
   }
   v1::Reading reading;
   reading.set_diagnostics(prepared.diagnostics());

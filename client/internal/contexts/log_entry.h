@@ -15,6 +15,12 @@ namespace encke::client {
 struct EventState {
   std::optional<absl::Status> outcome;
   std::optional<Event::DeviceTimes> times;
+  // The number of its entry.
+  uint64_t entry = 0;
+  // As in Event::Report.
+  std::shared_ptr<const std::string> device;
+  uint32_t attempts = 0;
+  std::string printed;
 };
 
 struct LogEntry {
@@ -39,6 +45,8 @@ struct LogEntry {
   // For a launch: its key in LaunchTimes, and whether two runs of it may differ.
   uint64_t time_key = 0;
   bool may_vary = false;
+  // It runs in a slice of its own, so that what it prints can go to its event.
+  bool prints_to_event = false;
 
   // The revision of the context's needs that a device must have been checked against.
   uint32_t revision = 0;

@@ -134,7 +134,10 @@ void ReplayLog::SendNextEntry(CommandSink& sink, const Bounds& bounds) {
   if (cursor_ == delivered_ && completed_ < cursor_) sink.EndBatch();
   sink.SetSingleStep(cursor_ >= delivered_ && cursor_ < bounds.single_step_until);
   const LogEntry& entry = At(cursor_++);
+  if (entry.prints_to_event) sink.EndBatch();
   Send(entry, Sent::Purpose::kEntry, sink);
+  if (entry.prints_to_event) sink.EndBatch();
+  if (entry.event) ++entry.event->attempts;
   if (entry.kind == Kind::kAllocate) checkpoint_.NoteAllocated(entry.range);
   if (entry.kind == Kind::kFree) checkpoint_.NoteFreed(entry.range.memory);
   if (entry.kind == Kind::kWrite) checkpoint_.NoteWritten(entry.range);
@@ -181,9 +184,10 @@ absl::Status ReplayLog::CompleteEntry(const CommandResult& result, std::string& 
   if (completed_++ < delivered_) return absl::OkStatus();
   ++delivered_;
   delivered_revision_ = entry.revision;
-  printed += result.printed;
+  (entry.prints_to_event ? entry.event->printed : printed) += result.printed;
   if (const std::shared_ptr<EventState> event = std::exchange(entry.event, nullptr)) {
     event->outcome = absl::OkStatus();
+    event->device = device_;
     if (entry.kind == Kind::kLaunch) event->times = {result.start_ns, result.end_ns};
   }
   return absl::OkStatus();

@@ -37,6 +37,8 @@ class ReplayLog {
 
   // Starts afresh, for an empty device.
   void Rewind();
+  // The device that the events which end from now on report.
+  void set_device(const std::string& id) { device_ = std::make_shared<const std::string>(id); }
   // What Feed may send.
   struct Bounds {
     uint64_t end = UINT64_MAX;
@@ -126,6 +128,7 @@ class ReplayLog {
 
   // The rest describe the present device. Entries before `cursor_` have been sent to it, and those
   // before `completed_` have ended there.
+  std::shared_ptr<const std::string> device_;
   uint64_t cursor_ = 0;
   uint64_t completed_ = 0;
   // The commands of a restore or a checkpoint, which go before the next entry.

@@ -1,12 +1,14 @@
 """Runs OpenCL and CUDA kernels on whichever device of a pool will finish them first.
 
-with encke.connect() as pool:
+with encke.start() as pool:
     saxpy = pool.kernel(source, "saxpy")
     y = saxpy(a=2.5, x=x, y=y, global_size=x.size)["y"]
 """
 
+from encke._core import version as __version__
 from encke.arguments import like, local, same, zeros
 from encke.arrays import Array
+from encke.batches import Batch, BatchCounts, BatchJob
 from encke.conversions import from_bfloat16, to_bfloat16
 from encke.errors import (
     AccessDenied,
@@ -27,14 +29,19 @@ from encke.errors import (
 )
 from encke.explanation import Candidate, Decision, Explanation, Times
 from encke.jobs import Job, Result
-from encke.kernels import Kernel, Launch
+from encke.kernels import Kernel, Launch, Variant, variant
 from encke.options import LaunchOptions
 from encke.pool import Device, Pool, connect
+from encke.private_pool import start
 from encke.sequence import Sequence
+from encke.tuples import Tuple, TupleSpace
 
 __all__ = [
     "AccessDenied",
     "Array",
+    "Batch",
+    "BatchCounts",
+    "BatchJob",
     "BuildError",
     "Cancelled",
     "Candidate",
@@ -61,11 +68,17 @@ __all__ = [
     "Sequence",
     "Times",
     "TransferError",
+    "Tuple",
+    "TupleSpace",
+    "Variant",
+    "__version__",
     "connect",
     "from_bfloat16",
     "like",
     "local",
     "same",
+    "start",
     "to_bfloat16",
+    "variant",
     "zeros",
 ]

@@ -1,24 +1,21 @@
-"""Converts Python values to kernel arguments. The broker checks them against the signature."""
+"""Converts Python values to kernel arguments. The core checks them against the signature."""
 
+import enum
 import math
-import operator
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from encke.arrays import Array, Layout
+from encke.arrays import Array
 from encke.conversions import convert, round_to_bfloat16
 from encke.dtypes import scalar_dtype
 from encke.errors import RequestError
-from encke.wire import Message, NDArray, v1
-
-Sizes = SupportsIndex | Sequence[SupportsIndex]
-
-_HOLDS_ARRAYS = (v1.Parameter.BUFFER, v1.Parameter.IMAGE)
+from encke.host_arrays import Sizes, plain_array, sendable, sizes
+from encke.layouts import Layout, NDArray
+from encke.signatures import Parameter, Signature
 
 
 @dataclass(frozen=True)
@@ -49,18 +46,6 @@ _PLAIN = (np.ndarray, bytes)
 _BUFFERS = (Array, Zeros, Like, Same)
 
 
-def sizes(given: Sizes, what: str) -> tuple[int, ...]:
-    if type(given) is int and 0 <= given < 1 << 63:
-        return (given,)
-    try:
-        numbers = tuple(map(operator.index, given if np.iterable(given) else [given]))  # type: ignore[arg-type]
-    except TypeError:
-        raise RequestError(f"{what} is a whole number or a tuple of them, not {given!r}") from None
-    if not all(0 <= number < 1 << 63 for number in numbers):
-        raise RequestError(f"{what} cannot be {given!r}")
-    return numbers
-
-
 def local(size_bytes: SupportsIndex) -> Local:
     """An argument that is this many bytes of OpenCL local memory."""
     return Local(sizes([size_bytes], "local memory")[0])
@@ -71,7 +56,7 @@ def zeros(shape: Sizes, dtype: DTypeLike | None = None) -> Zeros:
     if dtype is None:
         return Zeros(sizes(shape, "a shape"), None)
     element = np.dtype(dtype)
-    return Zeros(sizes(shape, "a shape") + element.shape, _sendable(element.base, "zeros"))
+    return Zeros(sizes(shape, "a shape") + element.shape, sendable(element.base, "zeros"))
 
 
 def like(model: str | NDArray | Array) -> Like | Zeros:
@@ -89,47 +74,7 @@ def same(name: str) -> Same:
     return Same(name)
 
 
-def _sendable(dtype: np.dtype[Any], what: str) -> np.dtype[Any]:
-    """Checks that the type holds numbers, and returns it in the host's byte order."""
-    if dtype.hasobject or dtype.kind in "SUMm":
-        raise RequestError(f"{what} must hold numbers, not {dtype}")
-    if dtype.names is None:
-        return dtype if dtype.isnative else dtype.newbyteorder("=")
-    try:
-        _ = dtype.descr
-    except ValueError:
-        raise RequestError(
-            f"the fields of {what} overlap or are out of order: list them by their offsets, with "
-            "one member of each union"
-        ) from None
-    # `isnative` overlooks the fields that are arrays.
-    return dtype.newbyteorder("=")
-
-
-def plain_array(value: Any, what: str, dtype: DTypeLike | None = None) -> NDArray:
-    """Returns the value as a C-contiguous array in the host's byte order."""
-    if isinstance(value, bytes | bytearray):
-        return np.frombuffer(value, np.uint8)
-    if isinstance(value, Future):
-        raise RequestError(f'{what} is a job: give one of its arrays, as in job["y"]')
-    if isinstance(value, np.ma.MaskedArray):
-        raise RequestError(f"{what} has a mask, which a kernel cannot see: pass it.filled(VALUE)")
-    try:
-        array = np.asarray(value) if dtype is None else convert(value, np.dtype(dtype), what)
-    except RequestError:
-        raise
-    except (TypeError, ValueError, OverflowError) as error:
-        raise RequestError(f"{what} is not an array: {error}") from None
-    native = _sendable(array.dtype, what)
-    if array.flags.f_contiguous and not array.flags.c_contiguous:
-        raise RequestError(
-            f"{what} is in Fortran order: pass numpy.ascontiguousarray(it) for the kernel to see "
-            "it row by row, or it.T to pass its bytes as they are"
-        )
-    return np.asarray(array, native, order="C")
-
-
-def _from_list(values: Any, parameter: Message | None, what: str) -> NDArray:
+def _from_list(values: Any, parameter: Parameter | None, what: str) -> NDArray:
     given = plain_array(values, what)
     # The broker checks records, and the numbers for a struct in the type that NumPy gives them.
     if given.dtype.kind == "V" or (parameter is not None and parameter.members):
@@ -154,7 +99,7 @@ def _number_text(value: Any) -> str:
     return repr(float(number) if isinstance(number, float | np.floating) else number)
 
 
-def _components_text(values: Sequence[Any], parameter: Message, what: str) -> str:
+def _components_text(values: Sequence[Any], parameter: Parameter, what: str) -> str:
     if parameter.members:
         raise RequestError(
             f"{what} is a struct: give numpy.array(values, kernel.dtype({parameter.name!r}))"
@@ -175,7 +120,7 @@ def _is_plain(array: NDArray) -> bool:
     return dtype.kind in "biufc" and dtype.isbuiltin == 1 and array.flags.c_contiguous
 
 
-def _check_narrow_float(array: NDArray, parameter: Message | None, what: str) -> None:
+def _check_narrow_float(array: NDArray, parameter: Parameter | None, what: str) -> None:
     """Checks a type from ml_dtypes here, since the broker sees only its size."""
     wanted = parameter.scalar if parameter is not None else ""
     name = array.dtype.name
@@ -184,7 +129,7 @@ def _check_narrow_float(array: NDArray, parameter: Message | None, what: str) ->
         raise RequestError(f"{what} takes {wanted}, but the data is {name}: convert it with astype")
 
 
-def normalise(value: Any, parameter: Message | None, name: str) -> Any:
+def normalise(value: Any, parameter: Parameter | None, name: str) -> Any:
     """Returns text, None, a plain array, an Array or a marker. `parameter` is None if unknown."""
     if isinstance(value, _AS_GIVEN):
         return value
@@ -192,27 +137,32 @@ def normalise(value: Any, parameter: Message | None, name: str) -> Any:
         return value
     if type(value) is int or type(value) is float:
         return repr(value)
+    if isinstance(value, enum.Enum) and not isinstance(value, _NUMBERS):
+        return normalise(value.value, parameter, name)
     what = f"argument `{name}`"
-    takes_value = parameter is not None and parameter.kind not in _HOLDS_ARRAYS
+    # Set if the parameter takes one value, and no buffer.
+    scalar = None if parameter is None or parameter.holds_array else parameter
     if isinstance(value, _NUMBERS):
-        if takes_value:
-            return _components_text([value], parameter, what)
+        if scalar:
+            return _components_text([value], scalar, what)
         typed = parameter is None and isinstance(value, np.generic)
         return (f"{np.asarray(value).dtype.name}:" if typed else "") + _number_text(value)
     if isinstance(value, tuple | list | range):
-        if takes_value:
-            return _components_text(value, parameter, what)
+        if scalar:
+            return _components_text(value, scalar, what)
         return _from_list(value, parameter, what)
     if isinstance(value, bytearray):
         return bytes(value)
     array = plain_array(value, what)
+    if scalar and array.shape == () and array.dtype.kind in "biufc":
+        return normalise(array[()], parameter, name)
     _check_narrow_float(array, parameter, what)
     return array
 
 
-def normalise_symbols(values: Mapping[str, Any], signature: Message) -> dict[str, Any]:
+def normalise_symbols(values: Mapping[str, Any], signature: Signature) -> dict[str, Any]:
     """Gives numbers and lists the types of their __constant__ variables."""
-    elements = {symbol.name: symbol.element for symbol in signature.symbols}
+    elements = signature.symbols
     normalised = dict(values)
     for name, value in values.items():
         what = f"symbol `{name}`"
@@ -225,13 +175,13 @@ def normalise_symbols(values: Mapping[str, Any], signature: Message) -> dict[str
     return normalised
 
 
-def is_buffer(value: Any, parameter: Message | None) -> bool:
+def is_buffer(value: Any, parameter: Parameter | None) -> bool:
     if isinstance(value, _PLAIN):
-        return parameter is None or parameter.kind in _HOLDS_ARRAYS
+        return parameter is None or parameter.holds_array
     return isinstance(value, _BUFFERS)
 
 
-def layout_of(value: Any, parameter: Message | None, values: dict[str, Any]) -> Layout:
+def layout_of(value: Any, parameter: Parameter | None, values: dict[str, Any]) -> Layout:
     """The layout of a buffer argument. `values` are the launch's other arguments."""
     if isinstance(value, Like | Same):
         others = {name: other for name, other in values.items() if other is not value}
@@ -239,14 +189,12 @@ def layout_of(value: Any, parameter: Message | None, values: dict[str, Any]) -> 
     if isinstance(value, Array):
         return value._layout
     if isinstance(value, np.ndarray):
-        return Layout(value.dtype, value.shape, value.nbytes)
+        return Layout.of(value.dtype, value.shape)
     if not isinstance(value, Zeros):
-        return Layout(None, (), len(value) if isinstance(value, bytes) else 0)
+        return Layout.of_bytes(len(value) if isinstance(value, bytes) else 0)
     if value.dtype is not None:
-        return Layout(value.dtype, value.shape, math.prod(value.shape) * value.dtype.itemsize)
-    plain = parameter is not None and parameter.scalar and parameter.lanes == 1
-    return Layout(
-        scalar_dtype(parameter.scalar) if parameter is not None and plain else None,
-        value.shape,
-        math.prod(value.shape) * (parameter.element_bytes if parameter is not None else 1),
-    )
+        return Layout.of(value.dtype, value.shape)
+    if parameter is not None and parameter.dtype is not None:
+        return Layout.of(parameter.dtype.base, value.shape + parameter.dtype.shape)
+    element_bytes = max(parameter.element_bytes, 1) if parameter is not None else 1
+    return Layout.of_bytes(math.prod(value.shape) * element_bytes)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encke.errors import RequestError
-from encke.wire import NDArray
+from encke.layouts import NDArray
 
 # From here on, a float64 does not hold every whole number.
 _MAX_EXACT = 2**53

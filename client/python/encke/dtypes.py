@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from encke.wire import Message
+from encke._core import Message
 
 # NumPy lacks these. As void, their bits cannot be mistaken for integers, or be assigned a number.
 _NARROW_FLOATS = {"bfloat16": "V2", "float8_e4m3": "V1", "float8_e5m2": "V1", "float8_e8m0": "V1"}

@@ -1,12 +1,20 @@
 """The package's exceptions, divided by what a program would do about each."""
 
-from grpc import StatusCode
+import re
 
+from encke._core import Message
 from encke.hints import to_python_terms
-from encke.wire import Message, enum_name, printable
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, since the text may come from any kernel."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 class EnckeError(Exception):
+    # A command of a context has failed, and the context takes no other until it is resumed.
+    _stops_context = False
+
     def __str__(self) -> str:
         return printable(super().__str__())
 
@@ -24,18 +32,11 @@ class RequestError(EnckeError, ValueError):
 
 
 class NotFound(RequestError):
-    """There is no such job or buffer."""
+    """There is no such job, batch or tuple."""
 
 
 class LimitExceeded(EnckeError):
     """The pool has no room for the request now, or a limit forbids it."""
-
-
-def closed() -> RequestError:
-    return RequestError(
-        "the pool has been closed, and with it went its arrays and the large results of `submit`; "
-        "use them inside the `with` block"
-    )
 
 
 class JobError(EnckeError):
@@ -94,34 +95,44 @@ _BY_FAILURE: dict[str, type[JobError]] = {
     "transfer": TransferError,
     "cancelled": Cancelled,
 }
-_BY_STATUS: dict[StatusCode, type[EnckeError]] = {
-    StatusCode.UNAVAILABLE: NoBroker,
-    StatusCode.UNAUTHENTICATED: AccessDenied,
-    StatusCode.PERMISSION_DENIED: AccessDenied,
-    StatusCode.INVALID_ARGUMENT: RequestError,
-    StatusCode.FAILED_PRECONDITION: RequestError,
-    StatusCode.ALREADY_EXISTS: RequestError,
-    StatusCode.OUT_OF_RANGE: RequestError,
-    StatusCode.NOT_FOUND: NotFound,
-    StatusCode.RESOURCE_EXHAUSTED: LimitExceeded,
+_BY_STATUS: dict[str, type[EnckeError]] = {
+    "UNAVAILABLE": NoBroker,
+    "UNAUTHENTICATED": AccessDenied,
+    "PERMISSION_DENIED": AccessDenied,
+    "INVALID_ARGUMENT": RequestError,
+    "FAILED_PRECONDITION": RequestError,
+    "ALREADY_EXISTS": RequestError,
+    "OUT_OF_RANGE": RequestError,
+    "NOT_FOUND": NotFound,
+    "RESOURCE_EXHAUSTED": LimitExceeded,
+    "ABORTED": BuildError,
+    "CANCELLED": Cancelled,
+    "DATA_LOSS": TransferError,
 }
-_BY_NUMBER = {code.value[0]: code for code in StatusCode}
 
 
 def from_job(job: Message) -> JobError:
-    kind = _BY_FAILURE.get(enum_name(job.failure, "kind"), JobError)
-    return kind(to_python_terms(job.failure.message), job.failure.log, job.id)
+    failure = job.failure
+    kind = _BY_FAILURE.get(failure.kind, JobError)
+    return kind(to_python_terms(failure.message), failure.log, job.id)
 
 
-def code_of(refusal: Message) -> StatusCode:
-    return _BY_NUMBER.get(refusal.code, StatusCode.UNKNOWN)
-
-
-def from_status(
-    code: StatusCode, message: str, if_aborted: type[JobError] = BuildError
-) -> EnckeError:
+def from_status(code: str, message: str, failure: str) -> EnckeError:
+    """The native module calls this. `failure` is the kind of a failed command, if it is one."""
+    kind = _BY_STATUS.get(code, EnckeError)
+    if failure and kind not in (AccessDenied, LimitExceeded):
+        kind = _BY_FAILURE.get(failure.lower(), JobError)
+    if message.startswith("an input was never made") and kind is not Cancelled:
+        kind = InputError
     message = to_python_terms(message)
-    if code == StatusCode.ABORTED:
-        headline, _, log = message.partition("\n")
-        return if_aborted(headline, log)
-    return _BY_STATUS.get(code, EnckeError)(message)
+    headline, _, log = message.partition("\n")
+    error = kind(headline, log) if issubclass(kind, JobError) else kind(message)
+    error._stops_context = bool(failure)
+    return error
+
+
+def without_values(cause: BaseException) -> InputError:
+    """For a launch that takes an array which an earlier failure has left without values."""
+    if isinstance(cause, InputError):
+        return InputError(cause.message, cause.log)
+    return InputError(f"an array that it takes has no values, after this failure: {cause}")

@@ -3,7 +3,8 @@
 from dataclasses import astuple, dataclass, fields
 from html import escape
 
-from encke.wire import Message, enum_name, printable
+from encke._core import Message
+from encke.errors import printable
 
 _COLOURS = ("#b8bec7", "#56b4e9", "#e69f00", "#009e73")
 
@@ -20,9 +21,8 @@ def _duration(seconds: float) -> str:
 
 
 def _label(device: str, implementation: Message) -> str:
-    ported = (
-        f"ported to {enum_name(implementation, 'ported_to')}" if implementation.ported_to else ""
-    )
+    api = implementation.ported_to
+    ported = "" if api == "unspecified" else f"ported to {api}"
     notes = ", ".join(filter(None, [implementation.name, ported]))
     return f"{device} ({notes})" if notes else device
 
@@ -84,22 +84,18 @@ class Decision:
             )
             for one in record.candidates
         )
+        actual = Times.of(record.actual)
         return Decision(
-            enum_name(record, "verdict"),
+            record.verdict,
             record.chosen,
             record.reason,
             record.fallback,
             candidates,
             sum(one.devices for one in record.omitted),
-            Times.of(record.actual) if record.actual.ByteSize() else None,
+            actual if actual.total else None,
             record.failure.message,
             tuple(record.implementation.workarounds),
         )
-
-    def _heading(self, number: int) -> str:
-        if self.chosen:
-            return f"Attempt {number}: placed on {self.candidates[0].label}"
-        return "Waiting: " + self.verdict.replace("_", " ")
 
     def _notes(self) -> list[str]:
         notes = [("Why", self.reason), ("Fell back", self.fallback)]
@@ -161,20 +157,32 @@ class Explanation:
     kernel: str
     state: str
     decisions: tuple[Decision, ...]
+    # The launch ran in the context `job_id`, and the decisions are that context's.
+    of_context: bool = False
 
     @staticmethod
     def of(record: Message) -> "Explanation":
-        job = record.job
         decisions = tuple(map(Decision.of, record.decisions))
-        return Explanation(job.id, job.kernel_name, enum_name(job, "state"), decisions)
+        if record.has("context"):
+            context = record.context
+            kernels = ", ".join(context.kernel_names)
+            return Explanation(context.id, kernels, context.state, decisions, of_context=True)
+        return Explanation(record.job.id, record.job.kernel_name, record.job.state, decisions)
 
     def _title(self) -> str:
-        return f"Job {self.job_id} ({self.kernel}): {self.state}"
+        noun = "Context" if self.of_context else "Job"
+        return f"{noun} {self.job_id} ({self.kernel}): {self.state}"
+
+    def _heading(self, number: int, decision: Decision) -> str:
+        if not decision.chosen:
+            return "Waiting: " + decision.verdict.replace("_", " ")
+        noun = "Reservation" if self.of_context else "Attempt"
+        return f"{noun} {number}: placed on {decision.candidates[0].label}"
 
     def __repr__(self) -> str:
         lines = [self._title()]
         for number, decision in enumerate(self.decisions, 1):
-            lines += ["", decision._heading(number)]
+            lines += ["", self._heading(number, decision)]
             lines += ["  " + line for line in (*decision._notes(), *_text_table(decision))]
         return printable("\n".join(lines))
 
@@ -183,7 +191,7 @@ class Explanation:
         for number, decision in enumerate(self.decisions, 1):
             notes = "".join(f"<br>{escape(note)}" for note in decision._notes())
             parts += [
-                f"<p><b>{escape(decision._heading(number))}</b>{notes}</p>",
+                f"<p><b>{escape(self._heading(number, decision))}</b>{notes}</p>",
                 _html_table(decision),
             ]
         return "".join(parts)

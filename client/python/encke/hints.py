@@ -1,4 +1,4 @@
-"""Rewrites the command-line flags in the broker's messages as their Python equivalents."""
+"""Rewrites the command-line flags in the core's messages as their Python equivalents."""
 
 import re
 
@@ -23,6 +23,10 @@ _IN_PYTHON = {
     "--offset": "global_offset",
     "--shared": "shared_mem",
     "--token": "token=",
+    "--insecure": "insecure=True",
+    "--as ": "as_user=",
+    "`encke batches`": "pool.batches()",
+    "run the program again, or open the context with Replay::kApproximate": "run the program again",
     **{
         f"--{flag}": flag.replace("-", "_")
         for flag in ("grid", "block", "require", "prefer", "timeout", "device-timeout", "no-port")

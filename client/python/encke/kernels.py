@@ -1,68 +1,91 @@
 """A kernel that the broker has read, and the ways to launch it."""
 
+from __future__ import annotations
+
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, Unpack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from encke import _core, context_launch, job_launch
 from encke import options as launch_options
-from encke.arguments import Same, is_buffer, layout_of, normalise, normalise_symbols
-from encke.arrays import Array
-from encke.dtypes import element_dtype
-from encke.errors import EnckeError, RequestError
-from encke.job_runner import JobRunner
-from encke.jobs import Job, Result
+from encke.calls import Call, add_argument
+from encke.connection import Connection, Settings
+from encke.context_launch import ContextWork
+from encke.errors import EnckeError, InputError, RequestError
+from encke.explanation import Times
+from encke.job_launch import BrokerWork, JobBuilder
+from encke.jobs import Job, Record, Result, Work
 from encke.options import LaunchOptions
 from encke.sequence import open_sequence
-from encke.submission import SubmissionBuilder
-from encke.wire import Message, v1
+from encke.signatures import Signature
+
+if TYPE_CHECKING:
+    from typing import Unpack
 
 # How many jobs of a map are unfinished at once.
 _MAP_WINDOW = 256
-_SIZED = frozenset({"global_size", "grid"})
+_CANCEL_WAIT_SECONDS = 2.0
+_NOT_RUN_YET = Record("", "", 0, "", Times(0, 0, 0, 0))
 
 
 class Launch:
     """A kernel with some or all of its options. Arguments go by position or by name, and further
-    options by name, unless the kernel has a parameter of that name."""
+    options by name, unless the kernel has a parameter of that name. It can be pickled."""
 
     def __init__(
-        self, runner: JobRunner, source: Message, prepared: Message, options: Mapping[str, Any]
+        self, pool: Connection | Settings, signature: Signature, options: dict[str, Any]
     ) -> None:
-        self._runner = runner
-        self._source = source
-        self._prepared = prepared
+        # An unpickled kernel connects only when it is used.
+        self._pool = pool
+        self._signature = signature
         self._options = options
-        # Empty for a kernel that the broker could not parse, whose arguments have only positions.
-        self._parameters = {
-            parameter.name or str(position): parameter
-            for position, parameter in enumerate(prepared.signature.parameters)
-        }
 
-    def launch(self, **options: Unpack[LaunchOptions]) -> "Launch":
+    @property
+    def _connection(self) -> Connection:
+        if not isinstance(self._pool, Connection):
+            self._pool = Connection.of(self._pool)
+        return self._pool
+
+    def launch(self, **options: Unpack[LaunchOptions]) -> Launch:
         """The same kernel with these options too."""
-        launch_options.write_placement(options, v1.Submission())
-        return Launch(self._runner, self._source, self._prepared, {**self._options, **options})
+        checked = {name: launch_options.check(name, value) for name, value in options.items()}
+        return Launch(self._pool, self._signature, self._options | checked)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Result:
         """Runs the kernel and waits. NumPy arrays are never changed: the result has new ones."""
-        values, options = self._bind(arguments, named)
+        connection = self._connection
         if (sequence := open_sequence()) is not None:
-            sequence._add(self._prepared, self._source, options, values, self._parameters)
-            return Result(self._runner, v1.Job(), {}, {})
-        return self._build(values, options, keep=False).result()
+            sequence._add(Call(self._signature, self._options, arguments, named))
+            return Result(None, _NOT_RUN_YET, {}, {})
+        call = self._bind(arguments, named)
+        work = (
+            context_launch.start(connection, call, keep=False, atomic=True) if call.arrays else None
+        )
+        if work is None:
+            return JobBuilder.of_call(connection, call, keep=False, borrow=True).run()
+        try:
+            work.wait(None)
+        except BaseException:
+            work.cancel()
+            raise
+        return work.result()
 
     def submit(self, /, *arguments: Any, **named: Any) -> Job:
         """Gives a future at once. What the kernel writes stays in the pool, as `job[NAME]`."""
-        return self._build(*self._bind(arguments, named), keep=True).submit(borrow=False)
+        return Job(self._connection, self._start(self._bind(arguments, named), keep=True))
 
     async def run_async(self, /, *arguments: Any, **named: Any) -> Result:
         """Like calling the kernel, but for asyncio. Cancelling the task cancels the job."""
-        builder = self._build(*self._bind(arguments, named), keep=False)
-        submitting = asyncio.ensure_future(asyncio.to_thread(builder.submit, borrow=False))
+        call = self._bind(arguments, named)
+        call.copy_arrays()
+        submitting = asyncio.ensure_future(
+            asyncio.to_thread(lambda: Job(self._connection, self._start(call, atomic=True)))
+        )
         try:
             job = await asyncio.shield(submitting)
         except asyncio.CancelledError:
@@ -74,126 +97,145 @@ class Launch:
     def map(self, inputs: Iterable[Mapping[str, Any]], /, **common: Any) -> Iterator[Result]:
         """Runs a job for each mapping of arguments and options, many at once, and gives the results
         in order. At the first that fails, or if the caller stops early, the rest are cancelled."""
-        jobs: deque[Job] = deque()
+        launch, common = self._with_options_from(common)
+        started: deque[Any] = deque()
         try:
             for named in inputs:
-                if not isinstance(named, Mapping):
-                    raise RequestError("each input of a map is a dict of arguments by name")
-                builder = self._build(*self._bind((), {**common, **named}), keep=False)
-                jobs.append(builder.submit(borrow=False))
-                while jobs and (len(jobs) >= _MAP_WINDOW or jobs[0].done()):
-                    yield jobs[0].result()
-                    jobs.popleft()
-            while jobs:
-                yield jobs[0].result()
-                jobs.popleft()
+                call = launch._bind((), common | as_dict(named))
+                started.append(launch._start(call, spread=True))
+                while started and (len(started) >= _MAP_WINDOW or started[0].wait(0)):
+                    yield _next_result(started)
+            while started:
+                yield _next_result(started)
         finally:
-            # Cancel in reverse, or each job would start as the one before it is stopped.
             with suppress(EnckeError):
-                for job in reversed(jobs):
-                    job.cancel()
+                _cancel_all(started)
 
     def detach(self, /, *arguments: Any, **named: Any) -> str:
         """Gives the id of a job that outlives this program, once it is durable. See Pool.wait."""
-        builder = self._build(*self._bind(arguments, named), keep=False)
-        if builder.submission.keep:
+        return self._detached(arguments, named, borrow=True).run().id
+
+    def _detached(
+        self, arguments: tuple[Any, ...], named: Mapping[str, Any], borrow: bool
+    ) -> JobBuilder:
+        builder = JobBuilder.of_call(
+            self._connection, self._bind(arguments, named), keep=False, borrow=borrow
+        )
+        if builder.writes_pool_array:
             raise RequestError("a detached job cannot write an array that goes with this program")
-        builder.submission.detached = True
-        return builder.run().id
+        builder.request.detach()
+        return builder
 
-    def _bind(
-        self, arguments: tuple[Any, ...], named: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Returns the arguments by name, and all the options."""
-        options = dict(self._options)
-        if arguments and type(arguments[0]) is tuple and _SIZED.isdisjoint({*options, *named}):
-            arguments = self._take_sizes(arguments, options)
-        names = list(self._parameters) or [str(position) for position in range(len(arguments))]
-        if len(arguments) > len(names):
-            raise RequestError(f"{self!r} has no place for {len(arguments)} arguments")
-        values = dict(zip(names, arguments, strict=False))
-        for name, value in named.items():
-            if name in launch_options.NAMES and (name not in self._parameters or name in values):
-                options[name] = value
-            elif name in values:
-                raise RequestError(f"argument `{name}` is given twice")
-            elif name in self._parameters:
-                values[name] = value
-            else:
-                known = ", ".join(sorted(launch_options.NAMES))
-                raise RequestError(f"`{name}` is no parameter of {self!r}, nor one of {known}")
-        if "symbols" in options:
-            options["symbols"] = normalise_symbols(options["symbols"], self._prepared.signature)
-        return {
-            name: normalise(value, self._parameters.get(name), name)
-            for name, value in values.items()
-        }, options
-
-    def _take_sizes(self, given: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, ...]:
-        """Moves leading sizes, as CuPy and PyOpenCL pass them, to `options`. Returns the rest."""
-        if len(given) == len(self._parameters) + 2 and not isinstance(given[-1], tuple):
-            options["global_size"], options["local_size"], *rest = given
-            return tuple(rest)
-        match given:
-            case (grid, tuple() as block, tuple() as arguments):
-                options.update(grid=grid, block=block)
-                return arguments
-        return given
-
-    def _build(
-        self, values: dict[str, Any], options: Mapping[str, Any], keep: bool
-    ) -> SubmissionBuilder:
+    def _bind(self, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> Call:
+        self._connection.client.check()
         if open_sequence() is not None:
             raise RequestError(
                 "in a sequence, call a kernel: its launches are not jobs of their own"
             )
-        builder = SubmissionBuilder(self._runner, options)
-        submission = builder.submission
-        submission.kernel_hash = self._prepared.hash
-        submission.return_written = True
-        builder.sources[self._prepared.hash] = self._source
-        launch_options.write_launch(options, submission)
-        # An Array that is given twice is one piece of memory, under its first name.
-        first_names: dict[int, str] = {}
-        written: dict[str, None] = {}
-        for name, value in values.items():
-            parameter = self._parameters.get(name)
-            owner = first_names.setdefault(id(value), name) if isinstance(value, Array) else name
-            buffer = is_buffer(value, parameter)
-            builder.add(
-                submission, name, value if owner == name else Same(owner), by_value=not buffer
+        return Call(self._signature, self._options, arguments, named)
+
+    def _start(
+        self, call: Call, keep: bool = False, atomic: bool = False, spread: bool = False
+    ) -> Work:
+        connection = self._connection
+        try:
+            work = (
+                context_launch.start(connection, call, keep, atomic, spread)
+                if call.arrays
+                else None
             )
-            if buffer and (parameter is None or parameter.written):
-                aliased = isinstance(value, Same) and value.name in values
-                written[value.name if aliased else owner] = None
-        for name in written:
-            handle = values[name] if isinstance(values[name], Array) else None
-            if keep or handle is not None:
-                builder.keep(
-                    name, layout_of(values[name], self._parameters.get(name), values), handle
-                )
-            else:
-                builder.add_output(name)
-        return builder
+            return work or JobBuilder.of_call(connection, call, keep, borrow=False).submit(atomic)
+        except InputError as error:
+            if atomic:
+                raise
+            written = call.written()
+            arrays = {name: array for name, array in call.arrays.items() if name in written}
+            return job_launch.failed(
+                error, arrays, {name: call.layout(name) for name in written}, connection
+            )
+
+    def _with_options_from(self, named: dict[str, Any]) -> tuple[Launch, dict[str, Any]]:
+        """Binds the options among `named` once, and returns the arguments that are left."""
+        options = launch_options.NAMES - self._signature.parameters.keys()
+        launch = self.launch(**{name: value for name, value in named.items() if name in options})
+        return launch, {name: value for name, value in named.items() if name not in options}
+
+    def _as_variant(self, arguments: Mapping[str, Any] | None = None) -> _core.Request:
+        call = Call(self._signature, self._options, (), arguments or {})
+        if call.arrays:
+            raise RequestError('a variant takes the job\'s buffers: name one as in encke.same("x")')
+        request = call.request()
+        launch_options.write_placement({"require": call.options.get("require")}, request)
+        for name, value in call.values.items():
+            add_argument(request, name, value)
+        return request
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        settings = self._pool.settings if isinstance(self._pool, Connection) else self._pool
+        return type(self), (settings.for_pickle(), self._signature, self._options)
 
     def __repr__(self) -> str:
-        parameters = (f"{one.type_name} {name}" for name, one in self._parameters.items())
-        return f"{self._prepared.signature.name or self._source.entry}({', '.join(parameters)})"
+        return repr(self._signature)
 
 
 class Kernel(Launch):
     @property
     def name(self) -> str:
-        return str(self._prepared.signature.name or self._source.entry)
+        return self._signature.name
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return tuple(self._parameters)
+        return tuple(self._signature.parameters)
 
     def dtype(self, parameter: str) -> np.dtype[Any]:
         """What that parameter is or points to. For a struct, a structured type with its padding,
         nested as the struct is. A union is given as the first of its largest members."""
-        found = self._parameters.get(parameter)
-        if found is None or not (found.scalar or found.members):
+        found = self._signature.parameters.get(parameter)
+        if found is None or found.dtype is None:
+            self._signature.check_readable()
             raise RequestError(f"{self!r} has no parameter `{parameter}` whose type is known")
-        return element_dtype(found)
+        return found.dtype
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A variant with arguments of its own. Each other parameter takes the job's of that name."""
+
+    launch: Launch
+    arguments: Mapping[str, Any]
+
+    def _as_variant(self) -> _core.Request:
+        return self.launch._as_variant(self.arguments)
+
+
+def variant(launch: Launch, /, **arguments: Any) -> Variant:
+    """For the option `variants`, if a variant's parameters differ from the kernel's."""
+    return Variant(launch, arguments)
+
+
+def as_dict(named: Mapping[str, Any]) -> dict[str, Any]:
+    if type(named) is dict:
+        return named
+    if not isinstance(named, Mapping):
+        raise RequestError("each input of a map is a dict of arguments by name")
+    return dict(named)
+
+
+def _next_result(started: deque[Any]) -> Result:
+    work = started[0]
+    work.wait(None)
+    started.popleft()
+    result: Result = work.result(may_block=True) if type(work) is BrokerWork else work.result()
+    return result
+
+
+def _cancel_all(started: deque[Any]) -> None:
+    # In reverse, or each job would start as the one before it is stopped.
+    for work in reversed(started):
+        if isinstance(work, ContextWork):
+            work.abandon()
+        else:
+            work.cancel()
+    for work in started:
+        work.cancel()
+        work.wait(_CANCEL_WAIT_SECONDS)

@@ -1,11 +1,17 @@
 """How a kernel is launched, and where."""
 
+import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from encke.arguments import Sizes, plain_array, sizes
+from encke import _core
 from encke.errors import RequestError
-from encke.wire import Message, bytes_of, describe, v1
+from encke.host_arrays import Sizes, plain_array, sizes
+from encke.layouts import bytes_of, dtype_text
+
+if TYPE_CHECKING:
+    from encke.kernels import Launch, Variant
 
 
 class LaunchOptions(TypedDict, total=False):
@@ -26,48 +32,76 @@ class LaunchOptions(TypedDict, total=False):
     timeout: float
     device_timeout: float
     no_port: bool
+    rdma_only: bool
+    # Other kernels that compute the same, by names of your choice. The broker may run any of them.
+    variants: "Mapping[str, Launch | Variant]"
 
 
-_SIZES = {
-    "global_size": "global",
-    "local_size": "local",
-    "global_offset": "offset",
-    "grid": "grid",
-    "block": "block",
-}
-OF_LAUNCH = frozenset({*_SIZES, "shared_mem", "symbols"})
+_SIZES = frozenset({"global_size", "local_size", "global_offset", "grid", "block"})
+OF_LAUNCH = _SIZES | {"shared_mem", "symbols"}
 NAMES = frozenset(LaunchOptions.__annotations__)
-_FIELDS = {"timeout": "timeout_seconds", "device_timeout": "device_timeout_seconds"}
 
 
-def write_launch(options: Mapping[str, Any], part: Message) -> None:
-    """`part` is a Submission or a Step."""
-    for option, field in _SIZES.items():
-        given = options.get(option)
-        if isinstance(given, str) and (option, given) == ("local_size", "auto"):
-            part.launch.local_auto = True
-        elif given is not None:
-            getattr(part.launch, field).extend(sizes(given, option))
-    if "shared_mem" in options:
-        part.launch.shared_bytes = sizes([options["shared_mem"]], "shared_mem")[0]
-    for name, value in options.get("symbols", {}).items():
-        array, layout = plain_array(value, f"symbol `{name}`"), v1.Array()
-        describe(layout, array.dtype, array.shape)
-        part.symbols.add(name=name, data=bytes(bytes_of(array)), dtype=layout.dtype)
+def _checked(option: str, value: Any) -> Any:
+    if option in ("require", "prefer"):
+        selectors = (value,) if isinstance(value, str) else tuple(value)
+        if all(isinstance(selector, str) for selector in selectors):
+            return selectors
+    elif option == "priority":
+        if abs(operator.index(value)) < 1 << 31:
+            return operator.index(value)
+    elif option in ("timeout", "device_timeout"):
+        if isinstance(value, Real) and float(value) >= 0:
+            return float(value)
+    elif option in ("symbols", "variants"):
+        if isinstance(value, Mapping) and (
+            option == "symbols" or all(hasattr(one, "_as_variant") for one in value.values())
+        ):
+            return dict(value)
+    else:
+        return bool(operator.index(value))
+    raise TypeError
 
 
-def write_placement(options: Mapping[str, Any], submission: Message) -> None:
+def check(option: str, value: Any) -> Any:
+    """Returns the value in a plain form. None stands for the default."""
+    if option not in NAMES:
+        raise RequestError(f"there is no option `{option}`; there are {', '.join(sorted(NAMES))}")
+    if value is None:
+        return None
+    if option in _SIZES:
+        automatic = option == "local_size" and isinstance(value, str) and value == "auto"
+        return value if automatic else sizes(value, option)
+    if option == "shared_mem":
+        return sizes([value], option)[0]
+    try:
+        return _checked(option, value)
+    except TypeError:
+        raise RequestError(f"{option} cannot be {value!r}") from None
+
+
+def write_launch(options: Mapping[str, Any], request: _core.Request) -> None:
     for option, value in options.items():
-        if option not in NAMES:
-            raise RequestError(
-                f"there is no option `{option}`; there are {', '.join(sorted(NAMES))}"
-            )
-        if option in OF_LAUNCH or value is None:
+        if value is None or option not in OF_LAUNCH:
             continue
-        try:
-            if option in ("require", "prefer"):
-                getattr(submission, option).extend([value] if isinstance(value, str) else value)
-            else:
-                setattr(submission, _FIELDS.get(option, option), value)
-        except (TypeError, ValueError):
-            raise RequestError(f"{option} cannot be {value!r}") from None
+        if option == "symbols":
+            for name, given in value.items():
+                array = plain_array(given, f"symbol `{name}`")
+                request.symbol(name, bytes_of(array), dtype_text(array.dtype))
+        elif value == "auto":
+            request.local_auto()
+        else:
+            getattr(request, option)(value)
+
+
+def write_placement(options: Mapping[str, Any], request: _core.Request) -> None:
+    for option, value in options.items():
+        if value is None or option in OF_LAUNCH or option == "variants":
+            continue
+        if isinstance(value, tuple):
+            for selector in value:
+                getattr(request, option)(selector)
+        elif value is True:
+            getattr(request, option)()
+        elif value is not False:
+            getattr(request, option)(value)

@@ -1,30 +1,40 @@
 """A connection to a pool."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from collections.abc import Sequence as Items
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from encke import jobs
-from encke.arguments import Sizes, plain_array, sizes
-from encke.arrays import Array, Layout
-from encke.broker_client import BrokerClient
-from encke.destination import Destination
+from encke.arrays import Array
+from encke.batches import Batch, BatchCounts
+from encke.connection import Connection, Settings
 from encke.errors import RequestError
 from encke.explanation import Explanation
-from encke.job_runner import JobRunner
+from encke.host_arrays import Sizes, plain_array, sendable, sizes
+from encke.job_launch import follow
+from encke.jobs import Job, Result
 from encke.kernels import Kernel
+from encke.layouts import Layout, bytes_of
 from encke.options import LaunchOptions
 from encke.sequence import Sequence
-from encke.sources import Sources
-from encke.wire import NAMES_PER_CALL, enum_name, v1
+from encke.signatures import Signature
+from encke.storage import Storage, Values
+from encke.tuples import TupleSpace
+
+if TYPE_CHECKING:
+    from typing import Unpack
 
 AnyPath = str | os.PathLike[str]
+
+_APIS = {".cl": "opencl", ".cu": "cuda"}
 
 
 @dataclass(frozen=True)
@@ -44,15 +54,41 @@ class Device:
 def _define(name: str, value: object) -> str:
     if value is None:
         return name
-    return f"{name}={int(value) if isinstance(value, bool) else value}"
+    # As a plain number, so that a bool or the member of an enum is not written by its name.
+    return f"{name}={int(value) if isinstance(value, int | np.bool_) else value}"
+
+
+def _language_of(text: str) -> str:
+    code = re.sub(r"//[^\n]*|/\*.*?\*/", "", text, flags=re.DOTALL)
+    cuda, opencl = "__global__" in code, bool(re.search(r"\b__kernel\b|\bkernel\s+void\b", code))
+    if "__kernel" not in code and cuda:
+        return "cuda"
+    if opencl and not cuda:
+        return "opencl"
+    raise RequestError('cannot tell the language of the source; give api="opencl" or api="cuda"')
+
+
+def _api_name(source: str | None, path: AnyPath | None, api: str | None) -> str:
+    if api is None and source is not None:
+        api = _APIS.get(Path(path or "").suffix.lower()) or _language_of(source)
+    if api is not None and api.lower() not in _APIS.values():
+        raise RequestError(f'there is no api {api!r}; it is "opencl" or "cuda"')
+    return f"API_{(api or 'unspecified').upper()}"
 
 
 class Pool:
-    """Returned by `connect`, and usable from any thread. Closing it cancels its unfinished jobs,
-    except the detached ones, and frees its arrays."""
+    """Returned by `connect` and `start`, and usable from any thread. Closing it cancels its
+    unfinished jobs, except the detached ones, and frees its arrays."""
 
-    def __init__(self, runner: JobRunner) -> None:
-        self._runner = runner
+    def __init__(self, connection: Connection, on_close: Callable[[], None] | None = None) -> None:
+        self._connection = connection
+        self._on_close = on_close
+        self.tuples = TupleSpace(connection)
+
+    @property
+    def address(self) -> str:
+        """For `encke.connect`, `--broker` and ENCKE_BROKER. Empty for the default socket."""
+        return self._connection.settings.broker
 
     def kernel(
         self,
@@ -64,72 +100,121 @@ class Pool:
         defines: Mapping[str, object] | None = None,
         include_dirs: Items[AnyPath] = (),
         options: Items[str] = (),
+        binary: AnyPath | None = None,
+        board: str = "",
     ) -> Kernel:
         """Reads OpenCL C or CUDA. `name` is needed if the source has several kernels, and `options`
-        are the compiler's."""
+        are the compiler's. A `binary` runs in place of the source, which tells its parameters."""
         if isinstance(include_dirs, str) or isinstance(options, str):
             raise RequestError("include_dirs and options are lists")
-        sources = Sources(source, None if path is None else Path(path), api)
-        sources.message.entry = name or ""
-        sources.message.defines.extend(_define(*one) for one in (defines or {}).items())
-        sources.message.build_options.extend(options)
-        prepared = sources.prepare(self._runner.broker, [Path(one) for one in include_dirs])
-        return Kernel(self._runner, sources.message, prepared, {})
+        if source is None and path is None and binary is None:
+            raise RequestError("give the kernel's source, or its path=")
+        if source is not None and (
+            not isinstance(source, str)
+            or re.fullmatch(r"[^\n(]+\.(c[lu]|ptx|cubin|aocx|xclbin)", source, re.I)
+        ):
+            raise RequestError(f"that looks like the name of a file; give it as path={source!r}")
+        loaded = self._connection.client.load(
+            path or "",
+            source,
+            name or "",
+            _api_name(source, path, api),
+            [_define(*one) for one in (defines or {}).items()],
+            list(include_dirs),
+            list(options),
+            binary or "",
+            board,
+        )
+        return Kernel(self._connection, Signature(loaded), {})
 
     def array(
         self, values: ArrayLike, dtype: DTypeLike | None = None, *, worker: str = ""
     ) -> Array:
-        """Copies the values to a worker: by default the one that holds the fewest buffers."""
-        self._runner.ensure_running()
-        plain = plain_array(values, "the array", dtype)
-        buffer = self._runner.buffer(self._runner.transfers.put(plain, self._runner.holder, worker))
-        return Array(self._runner, buffer, Layout(plain.dtype, plain.shape, plain.nbytes))
+        """A pool array with a copy of the values. They go to a device with the first launch that
+        takes them. With `worker`, they are also stored there at once, as a pool buffer."""
+        self._connection.client.check()
+        plain = plain_array(
+            values.read() if isinstance(values, Array) else values, "the array", dtype
+        )
+        return self._declare(
+            Values(plain.nbytes, bytes_of(plain).copy()),
+            Layout.of(plain.dtype, plain.shape),
+            worker,
+        )
 
     def zeros(self, shape: Sizes, dtype: DTypeLike = np.float32, *, worker: str = "") -> Array:
-        return self.array(np.zeros(sizes(shape, "a shape"), dtype), worker=worker)
+        """A pool array that takes no memory until a launch takes it, and then only the device's."""
+        self._connection.client.check()
+        element = np.dtype(dtype)
+        layout = Layout.of(sendable(element.base, "zeros"), sizes(shape, "a shape") + element.shape)
+        if layout.nbytes >= 1 << 62:
+            raise RequestError(f"no memory is as large as an array of the shape {layout.shape}")
+        return self._declare(Values.zeros(layout.nbytes), layout, worker)
+
+    def _declare(self, values: Values, layout: Layout, worker: str) -> Array:
+        array = Array(Storage(self._connection, values, declared=True), layout)
+        if worker:
+            array._store(worker)
+        return array
 
     def sequence(self, repeat: int = 1, **options: Unpack[LaunchOptions]) -> Sequence:
-        """For a `with` block whose launches are one job, which runs them all `repeat` times."""
-        return Sequence(self._runner, repeat, options)
+        """For a `with` block whose launches run together at its end, `repeat` times over."""
+        return Sequence(self._connection, repeat, options)
 
-    def job(self, job_id: str) -> jobs.Job:
+    def batch(self, name: str) -> Batch:
+        """The batch of this name, which `submit` creates if it is new."""
+        if not isinstance(name, str) or not name:
+            raise RequestError("a batch needs a name")
+        return Batch(self._connection, name)
+
+    def batches(self) -> dict[str, BatchCounts]:
+        return {one.name: BatchCounts.of(one) for one in self._connection.client.list_batches()}
+
+    def job(self, job_id: str) -> Job:
         """A future for a job that was detached, by this program or another. The pool keeps its
-        result until each output has been taken from a Result, or the job is forgotten."""
-        job = jobs.Job(self._runner, v1.RunRequest(wait={"id": job_id}), job_id)
-        self._runner.submit(job._task)
-        return job
+        result until each output has been taken from a Result, or the job is forgotten. Here and
+        below, four characters of a generated id may do."""
+        return Job(
+            self._connection, follow(self._connection, self._connection.client.complete_id(job_id))
+        )
 
-    def wait(self, job_id: str, timeout: float | None = None) -> jobs.Result:
+    def wait(self, job_id: str, timeout: float | None = None) -> Result:
         return self.job(job_id).result(timeout)
 
     def forget(self, *job_ids: str) -> None:
         """Frees finished jobs without fetching them. Ids that the pool lacks are passed over."""
-        for start in range(0, len(job_ids), NAMES_PER_CALL):
-            names = v1.JobNames(ids=job_ids[start : start + NAMES_PER_CALL])
-            self._runner.broker.call("Forget", names, v1.JobNames)
+        client = self._connection.client
+        client.forget([one if len(one) < 4 else client.complete_id(one) for one in job_ids])
 
     def explain(self, job_id: str) -> Explanation:
-        return jobs.explain(self._runner, job_id)
+        client = self._connection.client
+        # A launch on pool arrays is explained by its context, whose id comes before the dot.
+        launch = re.fullmatch(r"([0-9a-z]{16})\.\d+", job_id)
+        return Explanation.of(client.explain(launch[1] if launch else client.complete_id(job_id)))
 
     def devices(self) -> list[Device]:
         return [
             Device(
                 one.id,
                 one.worker,
-                enum_name(one, "kind"),
-                enum_name(one, "state"),
+                one.kind,
+                one.state,
                 one.name,
                 one.memory_bytes,
-                tuple(enum_name(runtime, "api") for runtime in one.runtimes),
-                dict(one.labels),
+                tuple(runtime.api for runtime in one.runtimes),
+                {label.key: label.value for label in one.labels},
             )
-            for one in self._runner.broker.call("ListDevices", b"", v1.DeviceList).devices
+            for one in self._connection.client.list_devices()
         ]
 
     def close(self) -> None:
-        self._runner.close()
+        try:
+            self._connection.close()
+        finally:
+            if self._on_close is not None:
+                self._on_close()
 
-    def __enter__(self) -> "Pool":
+    def __enter__(self) -> Pool:
         return self
 
     def __exit__(self, *_: Any) -> None:
@@ -140,11 +225,25 @@ def connect(
     broker: str | None = None,
     *,
     token: str | None = None,
+    as_user: str | None = None,
     insecure: bool = False,
     tcp_only: bool = False,
+    no_rdma: bool = False,
     reconnect_timeout: float = 30,
 ) -> Pool:
     """Takes what the flags of the same names do. It defaults to ENCKE_BROKER and ENCKE_TOKEN, or to
     the pool of `encke up`. Jobs survive an outage of up to `reconnect_timeout` seconds."""
-    destination = Destination.of(broker, token, insecure)
-    return Pool(JobRunner(BrokerClient(destination, reconnect_timeout), tcp_only))
+    token = token or os.environ.get("ENCKE_TOKEN", "")
+    if token.startswith("@"):
+        token = "@" + os.path.abspath(os.path.expanduser(token[1:]))
+    address = broker or os.environ.get("ENCKE_BROKER", "")
+    settings = Settings(
+        address,
+        token,
+        as_user or "",
+        bool(insecure),
+        bool(tcp_only),
+        bool(no_rdma),
+        float(reconnect_timeout),
+    )
+    return Pool(Connection(settings))

@@ -1,0 +1,140 @@
+"""One launch of a kernel, with its arguments matched to its parameters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from encke import _core
+from encke import options as launch_options
+from encke.arguments import (
+    Like,
+    Local,
+    Same,
+    Zeros,
+    is_buffer,
+    layout_of,
+    normalise,
+    normalise_symbols,
+)
+from encke.arrays import Array
+from encke.errors import RequestError
+from encke.layouts import Layout, bytes_of, dtype_text
+from encke.signatures import Signature
+
+_SIZED = frozenset({"global_size", "grid"})
+
+
+class Call:
+    __slots__ = ("arrays", "options", "signature", "values")
+
+    def __init__(
+        self,
+        signature: Signature,
+        options: dict[str, Any],
+        arguments: tuple[Any, ...],
+        named: Mapping[str, Any],
+    ) -> None:
+        """`options` are those that were given earlier, and are not changed."""
+        self.signature = signature
+        self.options = options
+        parameters = signature.parameters
+        if arguments and type(arguments[0]) is tuple and _SIZED.isdisjoint({*options, *named}):
+            arguments = self._take_sizes(arguments)
+        names = parameters or [str(position) for position in range(len(arguments))]
+        if len(arguments) > len(names):
+            raise RequestError(f"{signature!r} has no place for {len(arguments)} arguments")
+        values = dict(zip(names, arguments, strict=False))
+        for name, value in named.items():
+            if name in parameters and name not in values:
+                values[name] = value
+            elif name in launch_options.NAMES:
+                self._set_option(name, value)
+            elif name in values:
+                raise RequestError(f"argument `{name}` is given twice")
+            else:
+                signature.check_readable()
+                known = ", ".join(sorted(launch_options.NAMES))
+                raise RequestError(f"`{name}` is no parameter of {signature!r}, nor one of {known}")
+        if self.options.get("symbols"):
+            self._set_option("symbols", normalise_symbols(self.options["symbols"], signature))
+        # The arguments that are pool arrays.
+        self.arrays: dict[str, Array] = {}
+        try:
+            for name, value in values.items():
+                if type(value) is Array:
+                    self.arrays[name] = value
+                else:
+                    values[name] = normalise(value, parameters.get(name), name)
+        except RequestError:
+            signature.check_readable()
+            raise
+        self.values: dict[str, Any] = values
+
+    def _set_option(self, name: str, value: Any) -> None:
+        self.options = {**self.options, name: launch_options.check(name, value)}
+
+    def _take_sizes(self, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Takes leading sizes, as CuPy and PyOpenCL pass them, as options. Returns the rest."""
+        if len(given) == len(self.signature.parameters) + 2 and not isinstance(given[-1], tuple):
+            self._set_option("global_size", given[0])
+            self._set_option("local_size", given[1])
+            return given[2:]
+        match given:
+            case (grid, tuple() as block, tuple() as arguments):
+                self._set_option("grid", grid)
+                self._set_option("block", block)
+                return arguments
+        return given
+
+    def written(self) -> dict[str, None]:
+        """The buffers that the kernel may write, by the names under which a result has them."""
+        written: dict[str, None] = {}
+        for name, value in self.values.items():
+            parameter = self.signature.parameters.get(name)
+            if (parameter is None or parameter.written) and is_buffer(value, parameter):
+                written[
+                    value.name if type(value) is Same and value.name in self.values else name
+                ] = None
+        return written
+
+    def copy_arrays(self) -> None:
+        """For a call that is started later, when the program may have changed its NumPy arrays."""
+        for name, value in self.values.items():
+            if isinstance(value, np.ndarray):
+                self.values[name] = value.copy()
+
+    def layout(self, name: str) -> Layout:
+        value = self.values[name]
+        # A buffer that is like another takes its type from that one's parameter.
+        owner = value.name if isinstance(value, Like | Same) else name
+        return layout_of(value, self.signature.parameters.get(owner), self.values)
+
+    def request(self) -> _core.Request:
+        """A request with the kernel and the launch, but no arguments yet."""
+        request = _core.Request(self.signature.kernel)
+        launch_options.write_launch(self.options, request)
+        return request
+
+
+def add_argument(request: _core.Request, name: str, value: Any, copy: bool = True) -> None:
+    """Takes any normalised value but a pool array. Without `copy`, its memory is borrowed."""
+    if type(value) is str:
+        request.text(name, value)
+    elif isinstance(value, np.ndarray):
+        request.array(name, bytes_of(value), dtype_text(value.dtype), value.shape, copy)
+    elif isinstance(value, Like):
+        request.like(name, value.name)
+    elif isinstance(value, Zeros):
+        request.zeros(name, "" if value.dtype is None else dtype_text(value.dtype), value.shape)
+    elif isinstance(value, bytes):
+        # Plain bytes have no type to check.
+        request.array(name, np.frombuffer(value, np.uint8), "", (), copy)
+    elif isinstance(value, Same):
+        request.same(name, value.name)
+    elif isinstance(value, Local):
+        request.local_memory(name, value.size_bytes)
+    elif value is None:
+        request.null(name)
+    else:
+        request.text(name, value)
