@@ -26,6 +26,7 @@ from comparison_report import (
 from local_pool import POCL_ICD, Background, Pool, Word
 
 PEERS = Path(__file__).resolve().parent / "peers"
+EXAMPLES = PEERS.parents[1] / "examples/python"
 DEBIANS_CLANG = "/usr/lib/llvm-15/lib/libclang-cpp.so.15"
 POCLD_PORT = 10998
 IDLE_SECONDS = 10
@@ -68,7 +69,7 @@ class Systems:
                 OCL_ICD_VENDORS=str(vendors),
                 POCL_DEVICES="pthread",
                 CUDA_VISIBLE_DEVICES="",
-                PYTHONPATH=str(PEERS),
+                PYTHONPATH=f"{PEERS}:{EXAMPLES}",
                 PYTHONDONTWRITEBYTECODE="1",
                 RAY_USAGE_STATS_ENABLED="0",
             )
@@ -95,7 +96,7 @@ class Systems:
             host.start_broker("--listen", host.reserve_address())
             host.start_worker("bench")
             command: list[Word] = [sys.executable, PEERS / script, *self._effort]
-            path = f"{self._build}/python:{PEERS.parents[1]}/examples/python"
+            path = f"{self._build}/python:{EXAMPLES}"
             return figures_of(host.spawn("peer", command, {"PYTHONPATH": path}))
 
     def _idle_shares(self, broker: Background, worker: Background) -> Figures:

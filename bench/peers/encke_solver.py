@@ -8,8 +8,8 @@ from conjugate_gradients import Solver
 
 
 def iteration_us(pool: encke.Pool, wait_for_each: bool) -> float:
-    solver = Solver(pool, solver_work.SIDE, wait_for_each)
-    return solver_work.iteration_us(lambda b: solver.solve(b, 0, solver_work.ITERATIONS)[0].read())
+    solver = Solver(pool, solver_work.MATRIX, wait_for_each)
+    return solver_work.iteration_us(lambda b: solver.solve(b, 0, solver_work.ITERATIONS)[0])
 
 
 with encke.connect(insecure=True) as connected:

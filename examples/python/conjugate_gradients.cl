@@ -1,22 +1,25 @@
-// The steps of conjugate gradients, for a Poisson equation on a square grid whose edges are zero.
+// The steps of conjugate gradients, for a sparse matrix in compressed rows.
 
-// y = A x, where A is the five-point Laplacian plus a small shift.
-__kernel void apply(__global const float* x, __global float* y) {
-  const int column = get_global_id(0), row = get_global_id(1), n = get_global_size(0);
-  const int i = row * n + column;
-  y[i] = 4.001f * x[i] - (column > 0 ? x[i - 1] : 0) - (column < n - 1 ? x[i + 1] : 0) -
-         (row > 0 ? x[i - n] : 0) - (row < n - 1 ? x[i + n] : 0);
+// y = A x.
+__kernel void multiply(__global const int* starts, __global const int* columns,
+                       __global const double* entries, __global const double* x,
+                       __global double* y) {
+  const int row = get_global_id(0);
+  double sum = 0;
+  for (int i = starts[row]; i < starts[row + 1]; ++i) sum += entries[i] * x[columns[i]];
+  y[row] = sum;
 }
 
-// Each work-item sums the products of one row, whose length is a multiple of 8.
-__kernel void row_products(__global const float* x, __global const float* y, __global float* sums) {
-  const int row = get_global_id(0), eighths = get_global_size(0) / 8;
-  float8 sum = 0;
-  for (int i = row * eighths; i < (row + 1) * eighths; ++i) sum += vload8(i, x) * vload8(i, y);
-  sums[row] = dot(sum.lo + sum.hi, (float4)1);
+// Each work-item sums its share of the n products, and the host adds up those sums.
+__kernel void products(int n, __global const double* x, __global const double* y,
+                       __global double* sums) {
+  const int part = get_global_id(0), share = (n - 1) / get_global_size(0) + 1;
+  double sum = 0;
+  for (int i = part * share; i < min(n, (part + 1) * share); ++i) sum += x[i] * y[i];
+  sums[part] = sum;
 }
 
-__kernel void axpby(float a, __global const float* x, float b, __global float* y) {
+__kernel void axpby(double a, __global const double* x, double b, __global double* y) {
   const size_t i = get_global_id(0);
   y[i] = a * x[i] + b * y[i];
 }

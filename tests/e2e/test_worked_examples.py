@@ -41,4 +41,4 @@ def test_the_sweep_outlives_a_worker(empty):
 
 def test_conjugate_gradients_converge_on_a_private_pool(empty):
     said = run_example(empty, "conjugate_gradients.py", "--size", "64")
-    assert float(re.search(r"The residual is (\S+) of", said)[1]) < 2e-4
+    assert float(re.search(r"The residual is (\S+) of", said)[1]) < 2e-8

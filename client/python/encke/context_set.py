@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from encke import _core
 from encke.device_queue import DeviceQueue, Operation
@@ -34,6 +34,10 @@ class Needs(NamedTuple):
     no_port: bool | None
     timeout: float | None
     device_timeout: float | None
+
+    @staticmethod
+    def of(api: str, options: Mapping[str, Any]) -> "Needs":
+        return Needs(api, *map(options.get, Needs._fields[1:]))
 
 
 @dataclass

@@ -107,9 +107,9 @@ class DeviceQueue:
         self._lock = lock
         self._held_bytes = 0
         # A command has failed, and the context has yet to be resumed.
-        self._stalled = False
+        self.stalled = False
         self._blocked = ""
-        self._has_connected = False
+        self.has_connected = False
 
     def zeros(self, nbytes: int) -> Replica:
         return Replica(self, self._when_running(self.context.zeros, nbytes), nbytes)
@@ -119,7 +119,8 @@ class DeviceQueue:
 
     def add(self, operation: Operation) -> Operation:
         """Raises only if the command is wrong, or the context has failed for good."""
-        self.revive()
+        if self.stalled:
+            self.revive()
         if self.error is not None:
             raise self.error
         self.unfinished.append(operation)
@@ -131,13 +132,13 @@ class DeviceQueue:
                 if not operation.command.issued:
                     self._fail(operation, error, spoil=False)
                 raise
-            self._stalled = True
+            self.stalled = True
             self.revive()
         return operation
 
     def revive(self) -> None:
         """Resumes the context if a command has failed, and issues the later ones again."""
-        while self._stalled and self.error is None:
+        while self.stalled and self.error is None:
             self._blame()
             try:
                 self.context.resume()
@@ -145,7 +146,7 @@ class DeviceQueue:
                 return self.lose(error)
             # An earlier command may have failed just before that.
             if not self._blame():
-                self._stalled = not self._issue_again()
+                self.stalled = not self._issue_again()
         return None
 
     def settle(self) -> None:
@@ -191,16 +192,16 @@ class DeviceQueue:
     def reaches_worker(self, first: Operation, devices: int) -> bool:
         """Waits until a new context is connected. If it can reach none of the eligible devices, as
         behind a firewall, this cancels the command and returns False."""
-        while not self._has_connected and not self.wait(first, _CONNECTION_POLL_SECONDS):
+        while not self.has_connected and not self.wait(first, _CONNECTION_POLL_SECONDS):
             device, blocked, failed_connections = self.context.state()
             if device:
-                self._has_connected = True
+                self.has_connected = True
             elif failed_connections >= devices or (blocked and failed_connections):
                 self.cancel([first])
                 return first.error is None
             elif blocked:
                 break
-        self._has_connected |= first.done and first.error is None
+        self.has_connected |= first.done and first.error is None
         return True
 
     def cancel(self, operations: list[Operation]) -> None:
@@ -240,7 +241,7 @@ class DeviceQueue:
             except EnckeError as error:
                 if not error._stops_context:
                     raise
-                self._stalled = True
+                self.stalled = True
 
     def _issue(self, operation: Operation) -> None:
         if not self._fail_if_doomed(operation):
@@ -277,7 +278,7 @@ class DeviceQueue:
         self._release(first)
 
     def _recover(self) -> None:
-        self._stalled = True
+        self.stalled = True
         self._blame()
         # With nothing to issue, the program may first release an array that fits no device.
         if any(not (one.done or one.command.issued) for one in self.unfinished):

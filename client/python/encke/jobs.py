@@ -5,6 +5,7 @@ import concurrent.futures
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from dataclasses import astuple
 from typing import Any, NamedTuple, Protocol
 
 from encke import _core, errors
@@ -23,7 +24,8 @@ class Record(NamedTuple):
     device: str
     attempts: int
     printed: str
-    times: Times
+    # The fields of Times, which take longer to make.
+    times: tuple[float, float, float, float]
     variant: str = ""
     # The context that ran it. Empty for a job that the broker placed.
     context: str = ""
@@ -58,7 +60,7 @@ class Result(Mapping[str, NDArray]):
             job.device,
             job.attempts,
             job.printed,
-            Times.of(job.times),
+            astuple(Times.of(job.times)),
             job.implementation.name,
         )
 
@@ -85,7 +87,7 @@ class Result(Mapping[str, NDArray]):
 
     @property
     def times(self) -> Times:
-        return self._record.times
+        return Times(*self._record.times)
 
     @property
     def variant(self) -> str | None:

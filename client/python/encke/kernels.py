@@ -15,12 +15,12 @@ from encke import _core, context_launch, job_launch
 from encke import options as launch_options
 from encke.calls import Call, add_argument
 from encke.connection import Connection, Settings
-from encke.context_launch import ContextWork
+from encke.context_work import ContextWork
 from encke.errors import EnckeError, InputError, RequestError
-from encke.explanation import Times
 from encke.job_launch import BrokerWork, JobBuilder
 from encke.jobs import Job, Record, Result, Work
 from encke.options import LaunchOptions
+from encke.repeated_launch import RepeatedLaunch
 from encke.sequence import open_sequence
 from encke.signatures import Signature
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 # How many jobs of a map are unfinished at once.
 _MAP_WINDOW = 256
 _CANCEL_WAIT_SECONDS = 2.0
-_NOT_RUN_YET = Record("", "", 0, "", Times(0, 0, 0, 0))
+_NOT_RUN_YET = Record("", "", 0, "", (0, 0, 0, 0))
 
 
 class Launch:
@@ -44,6 +44,7 @@ class Launch:
         self._pool = pool
         self._signature = signature
         self._options = options
+        self._repeated: RepeatedLaunch | None = None
 
     @property
     def _connection(self) -> Connection:
@@ -62,12 +63,14 @@ class Launch:
         if (sequence := open_sequence()) is not None:
             sequence._add(Call(self._signature, self._options, arguments, named))
             return Result(None, _NOT_RUN_YET, {}, {})
-        call = self._bind(arguments, named)
-        work = (
-            context_launch.start(connection, call, keep=False, atomic=True) if call.arrays else None
-        )
+        work = self._repeated and self._repeated.start(arguments, named, atomic=True)
         if work is None:
-            return JobBuilder.of_call(connection, call, keep=False, borrow=True).run()
+            call = self._bind(arguments, named)
+            if call.arrays:
+                work = context_launch.start(connection, call, keep=False, atomic=True)
+            if work is None:
+                return JobBuilder.of_call(connection, call, keep=False, borrow=True).run()
+            self._repeated = RepeatedLaunch.of(connection, call, arguments, named)
         try:
             work.wait(None)
         except BaseException:
@@ -77,7 +80,16 @@ class Launch:
 
     def submit(self, /, *arguments: Any, **named: Any) -> Job:
         """Gives a future at once. What the kernel writes stays in the pool, as `job[NAME]`."""
-        return Job(self._connection, self._start(self._bind(arguments, named), keep=True))
+        connection = self._connection
+        work: Work | None = None
+        if self._repeated is not None and open_sequence() is None:
+            work = self._repeated.start(arguments, named, atomic=False)
+        if work is None:
+            call = self._bind(arguments, named)
+            work = self._start(call, keep=True)
+            if type(work) is ContextWork:
+                self._repeated = RepeatedLaunch.of(connection, call, arguments, named)
+        return Job(connection, work)
 
     async def run_async(self, /, *arguments: Any, **named: Any) -> Result:
         """Like calling the kernel, but for asyncio. Cancelling the task cancels the job."""

@@ -11,7 +11,7 @@ from encke import options as launch_options
 from encke.arguments import Like, Same, Zeros
 from encke.calls import Call
 from encke.connection import Connection
-from encke.context_launch import run_sequence
+from encke.context_sequence import run_sequence
 from encke.errors import RequestError
 from encke.job_launch import JobBuilder
 from encke.jobs import Ended, Job

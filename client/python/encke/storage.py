@@ -206,13 +206,19 @@ class Storage:
         if earlier is not values:
             earlier.owners.discard(id(self))
 
+    def may_write_in_place(self) -> bool:
+        """Whether the values are one replica, and this storage's alone."""
+        values = self.values
+        alone = len(values.owners) == 1 == len(values.replicas)
+        return alone and values.host is None and values.patches is None and values.buffer is None
+
     def writable_replica(self, queue: DeviceQueue, issued: list[Operation]) -> Replica:
         """Returns what is from now on the only copy. The values must be there, or on the client."""
         values = self.values
         replica = values.replicas.get(queue)
         if replica is None or len(values.owners) > 1:
             replica = values.new_replica(queue, issued)
-        elif values.only_in_context and values.buffer is None and len(values.replicas) == 1:
+        elif self.may_write_in_place():
             values.writes += 1
             return replica
         else:
