@@ -26,12 +26,15 @@ void AddUse(const auto& use, auto& sum) {
   sum.set_failed_jobs(sum.failed_jobs() + use.failed_jobs());
 }
 
-// An attempt that the broker ended has no times from its worker, but may have run for long.
+// An attempt whose executor was stopped has no run time from its worker, but may have run for long.
 double DeviceSecondsOf(const v1::Decision& attempt) {
+  const v1::Failure::Kind kind = attempt.failure().kind();
+  if (kind == v1::Failure::CANCELLED || kind == v1::Failure::TIMEOUT ||
+      kind == v1::Failure::CRASH) {
+    return attempt.actual_seconds();
+  }
   const v1::Times& took = attempt.actual();
-  const double measured = took.transfer() + took.build() + took.run();
-  const bool cancelled = attempt.failure().kind() == v1::Failure::CANCELLED;
-  return measured == 0 && cancelled ? attempt.actual_seconds() : measured;
+  return took.transfer() + took.build() + took.run();
 }
 
 }  // namespace

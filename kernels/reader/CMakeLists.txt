@@ -38,4 +38,4 @@ target_compile_options(encke_reading PUBLIC -O0 -fno-sanitize=all)
 
 add_subdirectory(hazards)
 
-encke_program(encke-reader libexec/encke SOURCES main.cc USES encke_port encke_sandbox)
+encke_program(encke-reader libexec/encke SOURCES arc4random.cc main.cc USES encke_port encke_sandbox)

@@ -52,7 +52,8 @@ def link_rdma_providers(tree: Path) -> None:
     """The host's providers work only with the host's libibverbs, which it may lack. A provider that
     is linked to the program registers with the bundled one as it loads."""
     sonames = [
-        run("patchelf", "--print-soname", one).strip() for one in sorted(PROVIDERS.iterdir())
+        run("patchelf", "--print-soname", one).strip() or one.name
+        for one in sorted(PROVIDERS.iterdir())
     ]
     for name in USERS_OF_VERBS:
         run(

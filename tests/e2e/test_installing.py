@@ -1,4 +1,4 @@
-"""Encke as users get it: from its packages, `cmake --install` and pip, away from the checkout."""
+"""Encke as users get it: from its packages and `cmake --install`, away from the checkout."""
 
 import base64
 import json
@@ -7,7 +7,6 @@ import re
 import shutil
 import struct
 import subprocess
-import sys
 import textwrap
 
 import pytest
@@ -20,13 +19,6 @@ project(Outside CXX)
 find_package(Encke 0.1 REQUIRED)
 add_executable(saxpy saxpy_client.cc)
 target_link_libraries(saxpy PRIVATE Encke::client)
-"""
-SCRIPT = """
-import encke, numpy as np
-with encke.connect() as pool:
-    x = np.arange(100_000, dtype=np.float32)
-    y = pool.kernel(path="saxpy.cl")(2, x, x, global_size=x.size)["y"]
-    print(y[-1], encke.__file__)
 """
 
 
@@ -113,32 +105,6 @@ def test_completion(unsanitized, usr, typed, offered):
         COMP_WORDS=({typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _encke
         echo "${{COMPREPLY[*]}}" """
     assert run("bash", "-c", script).strip() == offered
-
-
-def test_pip_installs_from_a_git_url_and_from_a_wheel(everything, shared, tmp_path):
-    repository = tmp_path / "repository"
-    for name in ("client/python", "docs", "proto"):
-        shutil.copytree(ROOT / name, repository / name)
-    for name in ("CMakeLists.txt", "pyproject.toml", ".gitignore"):
-        shutil.copy(ROOT / name, repository)
-    commit = "git init -q && git add . && git -c user.name=test -c user.email= commit -qm All"
-    run("sh", "-c", commit, cwd=repository)
-    shutil.copy(ROOT / "examples/saxpy.cl", tmp_path)
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    python = tmp_path / "venv/bin/python"
-    pip = [python, "-m", "pip", "--disable-pip-version-check", "--quiet"]
-
-    def assert_works():
-        said = run(python, "-Werror", "-c", SCRIPT, cwd=tmp_path, env=shared.environment)
-        assert said.startswith(f"299997.0 {tmp_path}/venv/"), said
-
-    run(*pip, "install", "--no-compile", f"git+file://{repository}")
-    assert_works()
-    run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, repository)
-    (wheel,) = tmp_path.glob("encke-*-py3-none-any.whl")
-    run(*pip, "install", "--force-reinstall", "--no-deps", wheel)
-    assert_works()
-    assert list(tmp_path.glob("venv/lib/*/site-packages/encke/py.typed"))
 
 
 def test_the_manuals_submission_with_grpcurl(everything, build, shared):

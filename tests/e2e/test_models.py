@@ -175,3 +175,14 @@ def test_a_job_that_stalls_is_raced_and_the_first_result_wins(pool, detach):
     until("the loser to be stopped", lambda: not set(before) & set(executors(stalling)))
     # What it had taken by then is learned too.
     await_runs(pool, "stalling/cpu0", 3)
+
+
+def test_a_query_finds_its_kernel_and_device_in_any_letter_case(empty):
+    header = "kernel,device,device_kind,work_items"
+    history = empty.write("history.csv", f"{header},seconds\nblur,lab,gpu,64,0.5\n")
+    answers = []
+    for row in ("blur,lab", "Blur\u00a0,LAB"):
+        query = empty.write("query.csv", f"{header}\n{row},gpu,64\n")
+        done = empty.call("model", "predict", "--history", history, "--query", query, "--json")
+        answers.append((done.stdout, done.stderr))
+    assert answers[0] == answers[1]

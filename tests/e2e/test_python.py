@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import enum
 import gc
 import signal
 import threading
@@ -354,3 +355,98 @@ def test_jobs_outlive_a_broker_that_has_forgotten_their_kernel(empty):
     assert isinstance(unfinished.exception(), encke.Cancelled)
     with pytest.raises(encke.RequestError, match="closed"):
         step(1, numbers(SMALL), encke.like("in"))
+
+
+def test_asyncio_wait_takes_jobs(count):
+    count = count.launch(global_size=1)
+
+    async def main():
+        quick, blocked = count.submit(1, [1]), count.submit(1, [1], require="rack=8")
+        done, pending = await asyncio.wait([quick, blocked], return_when=asyncio.FIRST_COMPLETED)
+        assert (done, pending) == ({quick}, {blocked})
+        assert await asyncio.wait([blocked], timeout=0.01) == (set(), {blocked})
+        assert blocked.cancel()
+
+    asyncio.run(main())
+
+
+def test_a_dropped_future_still_runs_and_calls_back(client, count):
+    called = threading.Event()
+    count.submit(1, [1], global_size=1).add_done_callback(lambda job: job.result() and called.set())
+    assert called.wait(60)
+    array, called = client.zeros(1, np.int32), threading.Event()
+    count.submit(1, array, global_size=1).add_done_callback(
+        lambda job: job.result() and called.set()
+    )
+    assert called.wait(60)
+
+
+def test_enums_and_complex_numbers_are_numbers(client):
+    class Mode(enum.IntEnum):
+        FAST = 3
+
+    class Rate(enum.Enum):
+        HALF = 0.5
+
+    kernel = client.kernel(
+        "kernel void k(int m, float r, float2 z, int2 v, global float* out) {"
+        "  out[0] = m + r + z.y + v.y + MODE; }",
+        defines={"MODE": Mode.FAST},
+    )
+    for out in (encke.zeros(Mode.FAST), client.zeros(1)):
+        result = kernel(Mode.FAST, Rate.HALF, 1 + 10j, (0, Mode.FAST), out, global_size=1)
+        assert result["out"][0] == 19.5
+    assert kernel(np.array(1), 0, np.complex64(2j), (0, 0), [0], global_size=1)["out"] == [6]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "kernel void k(global flaot* o) { *o = 1; }",
+        "kernel void k(global float* o) { *o = 1; } "
+        "kernel void other(global flaot* x) { barrier(0); }",
+    ],
+)
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_typo_shows_the_compilers_message(client, source, by_name):
+    kernel = client.kernel(source, "k").launch(global_size=1)
+    with pytest.raises(encke.BuildError, match="unknown type name 'flaot'"):
+        kernel(o=client.zeros(1)) if by_name else kernel([0.0])
+
+
+@pytest.mark.parametrize("name", ["step", "dot", "clamp", "rotate", "select", "length", "max"])
+def test_a_kernel_may_have_the_name_of_a_built_in_function(client, name):
+    kernel = client.kernel(f"kernel void {name}(global int* x) {{ *x = 7; }}", name)
+    assert kernel([0], global_size=1)["x"] == [7]
+
+
+def test_a_variant_runs_where_the_kernel_does_not_build(client):
+    broken = client.kernel("kernel void k(int a, global int* x) { *x = a + nonsense; }")
+    cuda = client.kernel("__global__ void other(int* y, int a, int b) { *y = a + b; }")
+    variant = encke.variant(cuda.launch(grid=1, block=1), y=encke.same("x"), b=10)
+    array = client.zeros(1, np.int32)
+    result = broken(5, array, global_size=1, variants={"in cuda": variant})
+    assert (result.variant, array[0]) == ("in cuda", 15)
+    with pytest.raises(encke.RequestError, match="variants cannot be"):
+        broken.launch(variants={"text": "kernel void k() {}"})
+
+
+def test_tuples(client):
+    space = client.tuples
+    first = space.put("chore", {"size": 3, "urgent": True}, body="é")
+    space.put("chore", {"size": 9.5}, key="big")
+    assert space.read("chore") == encke.Tuple(
+        first, "chore", "", {"size": 3, "urgent": True}, "é", 0, 0
+    )
+    assert [one.key for one in space.read_all("chore", {"size": (4, None)})] == ["big"]
+    lease = space.lease(60)
+    assert space.take("chore", {"urgent": ...}, lease=lease).id == first
+    assert space.take("chore", {"size": 3}) is None
+    space.revoke(lease)
+    space.settle(space.take("chore", {"size": 3}, lease=space.lease(60)))
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        waiting = threads.submit(space.take, "chore", {"size": 1}, timeout=None)
+        space.put("chore", {"size": 1})
+        assert waiting.result(60).fields == {"size": 1}
+    assert space.take("chore").key == "big"
+    assert space.read("chore", timeout=0.01) is None

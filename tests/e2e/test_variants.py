@@ -120,3 +120,16 @@ def test_a_wrong_variant_is_named_with_the_cause(shared, text, cause):
     shared.write("staged.cu", STAGED)
     refusal = shared.refusal(*words(shared, "--variant", shared.write("wrong.json", text)))
     assert re.search(f"variant wrong.*({cause})", refusal)
+
+
+@pytest.mark.parametrize("size", ["16", 16.0, ["16"], [16.0], "16.0", [" 16 "]])
+def test_a_variants_sizes_may_be_text_or_reals(shared, size):
+    job = scale(shared, *variant(shared, local=size, require="kind=cpu"), "--require", "kind=cpu")
+    assert job["state"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("size", "message"), [(16.5, "'16.5' is not a size"), ([[16]], "with arrays")]
+)
+def test_a_variants_wrong_size_is_named(shared, size, message):
+    assert message in shared.refusal(*words(shared, *variant(shared, local=size)))

@@ -3,10 +3,7 @@
 import json
 import re
 import shutil
-import ssl
 import subprocess
-import urllib.error
-import urllib.request
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -14,28 +11,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from context_loop import Loop
 from harness import LARGE, STALLING
 from local_pool import TIMEOUT_SECONDS, until
+from web import fetch, page_of
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def page_of(broker):
-    found = broker.until("its page", lambda: re.search(r"page is at (\S+/)(\S*)\n", broker.log()))
-    return found[1], found[2].removeprefix("#key=")
-
-
-def fetch(url, token=None, method="GET", trusted=None):
-    context = ssl.create_default_context(cafile=trusted)
-    context.verify_flags |= ssl.VERIFY_X509_STRICT
-    context.check_hostname = False
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    opener = urllib.request.build_opener(
-        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
-    )
-    try:
-        with opener.open(urllib.request.Request(url, headers=headers, method=method)) as reply:
-            return reply.status, reply.read().decode()
-    except urllib.error.HTTPError as refusal:
-        return refusal.code, refusal.read().decode()
 
 
 @pytest.fixture(scope="module")
@@ -166,6 +144,8 @@ def test_the_page_in_a_browser(lab, browser):
     assert texts("#timeline .name") == ["doomed/cpu0", "spare/cpu0"]
     assert len(texts("#accuracy circle")) == 2
     assert "the broker → spare" in texts("#rails td")
+    assert "ann" in texts("#users td")
+    assert texts("#totals .bad b") == ["doomed"]
     assert "moved" in texts("#failovers td")
 
     browser.find_element("id", "paused").click()

@@ -29,11 +29,19 @@ TEST(Trace, ReadsAsPeopleSaveIt) {
         with({{",", "\t"}}), with({{",", ";"}, {"0.5", "0,5"}}), with({{"\n", ",,\n\n,,,\n"}}),
         with({{",", " , "}}), with({{"work_items", "Work Items"}, {"gpu", "GPU"}}),
         with({{"3 -4", "\"3  -4\""}, {"4096", "4096.0"}, {"1000000", "1E+06"}}),
+        with({{"\nk,e", "\n\u00a0k\u200b,e\u202f"}, {"3 -4", "3\u00a0-4"}}),
         "Runs of March,,\n\n" + kClean, kClean.substr(0, kClean.size() - 1),
         std::string("seconds,note,scalars,bytes,group_size,work_items,device_kind,device,kernel\n"
                     "0.5,\"a\nb\",3 -4,,64,4096,gpu,d,k\n2e-5,,,80,,1000000,cpu,e,k\n")}) {
     EXPECT_EQ(Again(text), kClean) << text;
   }
+}
+
+TEST(Trace, LetterCaseNeverSilentlyMakesAnotherKernelOrDevice) {
+  EXPECT_EQ(Must(History(kClean + "k,D,gpu,1,,,,1\n")).rows[2].device, "d");
+  EXPECT_THAT(
+      std::string(History(kClean + "K,d,gpu,1,,,,1\n").status().message()),
+      ::testing::HasSubstr("line 4: kernel 'K' differs only in letter case from 'k' on line 2"));
 }
 
 TEST(Trace, AFaultNamesItsLineAndCause) {

@@ -133,7 +133,7 @@ def normalise(value: Any, parameter: Parameter | None, name: str) -> Any:
     """Returns text, None, a plain array, an Array or a marker. `parameter` is None if unknown."""
     if isinstance(value, _AS_GIVEN):
         return value
-    if type(value) is np.ndarray and _is_plain(value):
+    if type(value) is np.ndarray and value.ndim and _is_plain(value):
         return value
     if type(value) is int or type(value) is float:
         return repr(value)

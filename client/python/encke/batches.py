@@ -4,7 +4,7 @@ import concurrent.futures
 import json
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -84,6 +84,16 @@ class BatchJob:
         return f"<encke.BatchJob {self.id}: {self.state}, {self.tags}>"
 
 
+def _queued_id(acknowledgement: Callable[[], Result]) -> str:
+    try:
+        return acknowledgement().id
+    except errors.JobError as error:
+        # A job that has failed at once is in the batch like any other.
+        if not error.job_id:
+            raise
+        return error.job_id
+
+
 class Batch:
     """It exists while the pool has one of its jobs. Until then, most calls raise NotFound."""
 
@@ -100,7 +110,7 @@ class Batch:
         **named: Any,
     ) -> str:
         """As `kernel.detach`. The `tags` describe the job, and come back with its result."""
-        return self._build(kernel, arguments, named, tags, borrow=True).run().id
+        return _queued_id(self._build(kernel, arguments, named, tags, borrow=True).run)
 
     def map(
         self, kernel: Launch, inputs: Iterable[Mapping[str, Any]], /, **common: Any
@@ -116,7 +126,7 @@ class Batch:
                 work = sent.popleft()
                 work.wait(None)
                 try:
-                    ids.append(work.result().id)
+                    ids.append(_queued_id(work.result))
                 except errors.EnckeError as error:
                     refusals.append(error)
 

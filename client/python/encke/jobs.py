@@ -1,9 +1,9 @@
 """A submitted job, and its result."""
 
 import asyncio
-import concurrent.futures
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
+from concurrent.futures._base import FINISHED, RUNNING
 from contextlib import suppress
 from dataclasses import astuple
 from typing import Any, NamedTuple, Protocol
@@ -184,10 +184,9 @@ class Job(Future[Result]):
 
     def __init__(self, connection: Connection, work: Work) -> None:
         super().__init__()
-        self._state = concurrent.futures._base.RUNNING
+        self._state = RUNNING
         self._connection = connection
         self._work = work
-        self._completed = False
         work.watch(self)
 
     @property
@@ -196,7 +195,7 @@ class Job(Future[Result]):
 
     # A thread that waits for the job completes it itself, which saves a change of threads.
     def _complete(self, timeout: float | None) -> bool:
-        if self._completed:
+        if self._state == FINISHED:
             return True
         if not self._work.wait(timeout):
             return False
@@ -207,7 +206,6 @@ class Job(Future[Result]):
                 self.set_exception(error)
             else:
                 self.set_result(result)
-        self._completed = True
         self._connection.release(self)
         return True
 
