@@ -48,6 +48,11 @@ constexpr const char* kPoclFiles[] = {"share/pocl",
                                       "bin/*-linux-gnu*.cfg",
                                       "*-linux-gnu/bin/ld",
                                       "*-linux-gnu/sysroot"};
+// NVRTC in a folder of libraries, and from there its headers, as conda and NVIDIA's wheels have
+// them.
+constexpr const char* kNvrtcFiles[] = {"libnvrtc.so.*"};
+constexpr const char* kNvrtcHeaders[] = {"../include", "../../cuda_runtime/include",
+                                         "../../cuda_cccl/include"};
 // Where a runtime looks for a linker, after the folders of the worker's own PATH.
 constexpr const char* kProgramFolders[] = {"/usr/local/bin", "/usr/bin", "/bin"};
 constexpr const char* kVariables[] = {
@@ -209,6 +214,10 @@ std::vector<std::string> Confinement::RuntimeFolders(
   for (const char* name : kPathVariables) {
     const std::vector<std::string> listed = absl::StrSplit(GetEnv(name), ':');
     paths.insert(paths.end(), listed.begin(), listed.end());
+    for (const std::string& folder : listed) {
+      if (!folder.starts_with('/') || Glob(kNvrtcFiles, folder).empty()) continue;
+      std::ranges::move(Glob(kNvrtcHeaders, folder), std::back_inserter(paths));
+    }
   }
   static const std::string account_home = AccountHome();
   std::erase_if(paths, [this](const std::string& path) {
