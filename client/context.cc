@@ -5,6 +5,7 @@
 #include "base/saturating.h"
 #include "client/internal/contexts/context_engine.h"
 #include "client/internal/contexts/launch_command.h"
+#include "client/internal/failure_kind.h"
 #include "client/internal/memory.h"
 #include "proto/commands.h"
 

@@ -58,7 +58,7 @@ struct ContextOptions {
 };
 
 // Set if the error is a command's failure, and so the context's until Resume. Unset if it is only
-// that of a call.
+// that of a call. For a job's error, it is TRANSFER if the client could not move an array.
 std::optional<v1::Failure::Kind> FailureKindOf(const absl::Status& error);
 
 // A future for one command. Cheap to copy, thread-safe, and may outlive its Context.

@@ -14,7 +14,8 @@ struct CancelFlags {
 };
 
 Outcome CancelJob(const CommonFlags& common, const CancelFlags& flags) {
-  if (flags.id.empty() != flags.batch.has_value()) return Invalid("give an id, or --batch");
+  if (flags.id.empty() != flags.batch.has_value())
+    return Invalid("give an id, or --batch; see `encke cancel --help`");
   if (flags.batch) return ChangeBatch(common, *flags.batch, v1::ChangeBatchRequest::CANCEL);
   ENCKE_TRY(CheckName("a job's id", flags.id));
   ENCKE_ASSIGN(client::Client pool, Connect(common));

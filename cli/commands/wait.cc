@@ -63,7 +63,8 @@ absl::StatusOr<v1::Job> AwaitAndSave(client::Client& pool, const std::string& id
 Outcome WaitForJob(const CommonFlags& common, const WaitFlags& flags) {
   absl::Duration timeout = absl::InfiniteDuration();
   ENCKE_TRY(SetIfGiven(timeout, DurationFlag, "--timeout", flags.timeout));
-  if (flags.id.empty() != flags.batch.has_value()) return Invalid("give a job's id, or --batch");
+  if (flags.id.empty() != flags.batch.has_value())
+    return Invalid("give a job's id, or --batch; see `encke wait --help`");
   if (flags.batch ? !flags.outputs.empty() : flags.folder.has_value()) {
     return Invalid("--out goes with a job's id, and --out-dir with --batch");
   }

@@ -1,6 +1,7 @@
 #include "client/internal/job_runner.h"
 
 #include "base/text.h"
+#include "client/internal/failure_kind.h"
 #include "client/internal/job_transfers.h"
 #include "client/internal/waiting.h"
 #include "rpc/status.h"
@@ -298,7 +299,7 @@ void JobRunner::OnInputsWanted(const PendingJobPtr& job, const v1::Endpoint& wor
   Transfer send = [this, job, worker, inputs = job->request.large_inputs](TransferClient& client) {
     return [this, job, status = SendInputsToWorker(client, worker, inputs)] {
       if (IsUnreachable(status)) return Relay(job, Annotate(status, "cannot send to the worker"));
-      if (!status.ok()) Fail(job, status);
+      if (!status.ok()) Fail(job, WithFailureKind(status, v1::Failure::TRANSFER));
     };
   };
   // A worker that prefetches asks again once it is assigned the job. Do not interrupt its transfer.
@@ -385,10 +386,11 @@ void JobRunner::EndFetched(const PendingJobPtr& job, absl::StatusOr<Result> resu
 // Asks where the store is first, since a restarted broker serves it at another endpoint.
 void JobRunner::RetryStoreTransfer(const PendingJobPtr& job, const absl::Status& cause) {
   const absl::Status reachable = store_.CheckReachable(store_.endpoint());
-  if (!reachable.ok()) return Fail(job, reachable);
+  if (!reachable.ok()) return Fail(job, WithFailureKind(reachable, v1::Failure::TRANSFER));
   if ((!IsUnreachable(cause) && !IsPostponed(cause)) || ++job->store_retries > kMaxStoreRetries) {
     const bool refused = IsPostponed(cause) && job->phase == Phase::kStaging;
-    return Fail(job, refused ? absl::ResourceExhaustedError(cause.message()) : cause);
+    return Fail(job, refused ? absl::ResourceExhaustedError(cause.message())
+                             : WithFailureKind(cause, v1::Failure::TRANSFER));
   }
   const auto broker = std::make_shared<v1::BrokerDescription>();
   const auto resume = table_.IfUnchanged(job, [this, job, broker, ended = job->transfers_ended] {

@@ -10,6 +10,7 @@ import pytest
 
 from harness import candidates
 from local_pool import until
+from python_client import connect
 
 EMULATOR = "intel-fpga-emu"
 # The table makes a binary too large to travel inline.
@@ -77,6 +78,19 @@ def test_a_binary_may_be_a_variant_or_stand_alone(lab):
     assert "for the board de10_agilex" in lab.decisions(lab.last_job["id"])[0]["fallback"]
     (x,) = lab.compute("two.aocx", "--kernel add --global 8", "1", **{"0": "int32:0", "1": X})
     assert x.tolist() == (X + 2).tolist()
+
+
+def test_python_takes_a_binary_with_its_source_as_a_variant_or_alone(lab):
+    with connect(lab) as client:
+        source = {"path": lab.folder / "add.cl", "name": "add", "defines": {"ADDED": 0}}
+        one = client.kernel(**source, binary=lab.folder / "one.aocx")
+        x = client.array(X)
+        assert one(0, x, global_size=8).device == "board/fpga0"
+        plain = client.kernel(**source).launch(global_size=8)
+        assert plain(0, x, variants={"board": one}, prefer="kind=fpga").variant == "board"
+        assert x.read().tolist() == (X + 2).tolist()
+        alone = client.kernel(binary=lab.folder / "two.aocx", name="add")
+        assert alone(np.int32(0), X, global_size=8)["1"].tolist() == (X + 2).tolist()
 
 
 def test_a_binary_that_the_board_refuses_falls_back_to_source(lab):

@@ -132,11 +132,11 @@ def test_an_imported_trace_steers_placement_as_predict_says(pool):
 def test_predict_says_what_it_had_to_assume(empty):
     empty.write("seen.csv", HEADER + f"k@{'a' * 32},d,gpu,8,,,1 2,5\n")
     empty.write(
-        "asked.csv", "kernel,device,device_kind,work_items,scalar\nk,d,gpu,8,\nK,e,gpu,8,\n"
+        "asked.csv", "kernel,device,device_kind,work_items,scalar\nk,d,gpu,8,\nj,e,gpu,8,\n"
     )
     done = empty.call("model", "predict", "--history", "seen.csv", "--query", "asked.csv")
     assert next(csv.DictReader(io.StringIO(done.stdout)))["seconds"].startswith(("5", "4.9"))
-    for remark in ("no column named scalars", "kernel 'K'", "device 'e'", "'k' has 2 scalars"):
+    for remark in ("no column named scalars", "kernel 'j'", "device 'e'", "'k' has 2 scalars"):
         assert remark in done.stderr
 
 

@@ -434,7 +434,8 @@ def test_a_variant_runs_where_the_kernel_does_not_build(client):
 def test_tuples(client):
     space = client.tuples
     first = space.put("chore", {"size": 3, "urgent": True}, body="é")
-    space.put("chore", {"size": 9.5}, key="big")
+    space.put("chore", {"size": 9.5, "room": "cold"}, key="big")
+    assert space.read("chore", {"room": "cold"}).fields == {"size": 9.5, "room": "cold"}
     assert space.read("chore") == encke.Tuple(
         first, "chore", "", {"size": 3, "urgent": True}, "é", 0, 0
     )

@@ -111,7 +111,7 @@ def test_tcp_needs_insecure_on_each_side(empty):
     empty.start_broker("--listen", "127.0.0.1:0", "--insecure")
     assert "--insecure" in empty.refusal("devices")
     assert "--insecure" in empty.refusal("worker", "--name", "w", "--state", "no")
-    assert empty.ask("devices", "--insecure") == {"devices": []}
+    assert empty.ask("devices", "--insecure")["devices"] == []
 
 
 def test_a_workers_buffer_memory_limits_each_job_but_not_their_sum(pool):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -15,12 +16,23 @@ OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 # Each changes one word in every 64 KiB, since a simulator under an emulator is slow.
 STRIDE = 1 << 14
 SOURCE = f"kernel void mark(uint n, global uint* x) {{ x[get_global_id(0) * {STRIDE}] += n; }}"
+PYTHON_PROGRAM = f"""
+import encke, numpy as np
+x = np.arange({MIB}, dtype=np.uint32)
+with encke.connect() as pool:
+    mark = pool.kernel(path="mark.cl")
+    array = pool.array(x)
+    mark(3, array, global_size=x.size // {STRIDE}, require="worker=guest2")
+    x[::{STRIDE}] += 3
+    print(np.array_equal(array.read(), x))
+"""
 
 
 class GuestPool:
     def __init__(self, guests, program):
         self.guests = guests
         self.folder = guests[0].folder
+        self._build = program.parents[1]
         self._words = [program, "--broker", f"{guests[0].ips[CONTROL]}:7411"]
         (self.folder / "mark.cl").write_text(SOURCE)
         init = [program, "init", "--authority", self.folder / "pool.pem"]
@@ -55,9 +67,11 @@ class GuestPool:
     def start_context_loop(self, guest, name, *words):
         """It uploads an array, launches on it, and reads it back."""
         (self.folder / f"{name}.stop").touch()
-        program, _, broker = self._words
-        environment = {"ENCKE_BROKER": broker, "ENCKE_TOKEN": self._token, "HOME": "/run"}
-        words = [program.parents[1] / "tests/context-loop", name, 1, *words]
+        return self.start_client(guest, self._build / "tests/context-loop", name, 1, *words)
+
+    def start_client(self, guest, *words):
+        environment = {"ENCKE_BROKER": self._words[2], "ENCKE_TOKEN": self._token, "HOME": "/run"}
+        environment["PYTHONPATH"] = str(self._build / "python")
         return guest.start(*words, environment=environment, folder=self.folder)
 
     def start(self, guest, *words, token=None, under=()):
@@ -174,6 +188,15 @@ def test_a_context_moves_its_arrays_by_rdma_and_outlives_a_nic(pool, dead, recov
     assert pool.ask("explain", name)["context"]["recoveries"] == recoveries
     for guest, earlier in zip(pool.guests, packets, strict=True):
         assert sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) - earlier >= size // 4096
+
+
+def test_python_moves_its_arrays_by_rdma(pool):
+    packets = [sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) for guest in pool.guests]
+    program = pool.start_client(pool.guests[0], sys.executable, "-c", PYTHON_PROGRAM)
+    assert program.wait() == 0, program.log()
+    assert program.output() == "True\n"
+    for guest, earlier in zip(pool.guests, packets, strict=True):
+        assert sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) - earlier >= 4 * MIB // 4096
 
 
 def ways_in_clear(pool):

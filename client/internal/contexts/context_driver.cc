@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "base/text.h"
+#include "client/internal/failure_kind.h"
 #include "proto/failure.h"
 #include "rpc/status.h"
 
@@ -279,7 +280,7 @@ void ContextDriver::Lose(Failure cause, uint32_t suspects) {
 void ContextDriver::Fail(uint64_t entry, const absl::Status& status, Failure::Kind kind) {
   if (failure_.ok() || entry < stop_at_) {
     failure_ = status;
-    failure_.SetPayload(kFailureKindUrl, absl::Cord(Failure::Kind_Name(kind)));
+    failure_ = WithFailureKind(failure_, kind);
     reported_failure_ = schema::MakeFailure(kind, ValidUtf8(status.message()));
   }
   stop_at_ = std::min(stop_at_, entry);

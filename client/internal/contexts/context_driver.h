@@ -13,9 +13,6 @@
 
 namespace encke::client {
 
-// Names the payload in which a failed command's status has the name of its v1::Failure::Kind.
-inline constexpr char kFailureKindUrl[] = "encke.v1.Failure.Kind";
-
 // For one thread at a time.
 class ContextDriver {
  public:

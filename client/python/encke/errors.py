@@ -118,7 +118,7 @@ def from_job(job: Message) -> JobError:
 
 
 def from_status(code: str, message: str, failure: str) -> EnckeError:
-    """The native module calls this. `failure` is the kind of a failed command, if it is one."""
+    """The native module calls this. `failure` is the kind of failure, if the error has one."""
     kind = _BY_STATUS.get(code, EnckeError)
     if failure and kind not in (AccessDenied, LimitExceeded):
         kind = _BY_FAILURE.get(failure.lower(), JobError)

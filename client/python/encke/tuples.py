@@ -35,7 +35,7 @@ class Tuple:
 
     @staticmethod
     def of(found: _core.Message) -> "Tuple":
-        body = found.body.text() if found.body.type_url == _TEXT else None
+        body = found.body.unpack_text() if found.body.type_url == _TEXT else None
         return Tuple(
             found.id,
             found.type,

@@ -82,7 +82,8 @@ void BindMessages(nb::module_& module) {
   nb::class_<Message>(module, "Message")
       .def("__getattr__", GetField)
       .def("has", HasField)
-      .def("text", TextIn)
+      // A method hides any field of its name, and `text` is a field.
+      .def("unpack_text", TextIn)
       .def("serialize", [](const Message& view) {
         const std::string bytes = view.message->SerializeAsString();
         return nb::bytes(bytes.data(), bytes.size());
