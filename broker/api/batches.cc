@@ -84,7 +84,7 @@ absl::StatusOr<std::vector<std::string>> Batches::NextJobs(const std::string& ba
   const auto found = batches_.find(batch_key);
   if (found == batches_.end()) return keys;
   const Members& members = found->second;
-  const auto add = [&keys](auto first, auto end) {
+  const auto add = [&keys](auto first, const auto& end) {
     for (; first != end && std::ssize(keys) < schema::kMaxNamesPerCall; ++first) {
       keys.push_back(first->second);
     }

@@ -34,7 +34,9 @@ std::string KeyOf(const v1::Buffer& buffer) { return schema::JobKey(buffer.user(
 void BufferCatalog::ObserveRetry(const tuplespace::Change& change) {
   if (!Written(change) && !Left(change)) return;
   for (const std::string& input : InputsOf(SharedBody<v1::Request>(change.tuple))) {
-    if ((retries_by_input_[input] += Written(change) ? 1 : -1) > 0) continue;
+    auto& retries = retries_by_input_[input];
+    retries += Written(change) ? 1 : -1;
+    if (retries > 0) continue;
     retries_by_input_.erase(input);
     maybe_unneeded_.insert(input);
   }

@@ -41,7 +41,7 @@ std::string OtherUserWith(client::Client& pool, const std::string& typed) {
 
 absl::StatusOr<std::string> ResolveId(client::Client& pool, const std::string& typed) {
   absl::StatusOr<std::string> id = pool.CompleteId(typed);
-  const absl::Status known = id.ok() ? pool.Explain(*id).status() : id.status();
+  absl::Status known = id.ok() ? pool.Explain(*id).status() : id.status();
   if (!absl::IsNotFound(known)) return id;
   // A shorter prefix would match some job of most users.
   if (const std::string user = id.ok() ? OtherUserWith(pool, typed) : ""; !user.empty()) {

@@ -133,6 +133,17 @@ def test_python_collects_in_another_connection_as_results_arrive(pool, capsys):
     assert sorted(job["tags"]["k"] for job in pool.ask("jobs", "--unfetched")["jobs"]) == [2, 3]
 
 
+@pytest.mark.parametrize("mistake", [{"step": "q"}, {"stpe": 1}, {"step": 1, "require": "kind=="}])
+def test_a_refused_input_ends_a_map_just_before_it(pool, mistake):
+    with connect(pool) as client:
+        count = client.kernel(path=KERNELS / "count.cl").launch(global_size=1)
+        inputs = [{"step": 1, "tags": {"k": k}} for k in range(200)]
+        inputs[2] = mistake
+        with pytest.raises(encke.RequestError, match="input 2 is refused, and the 2 before it"):
+            client.batch("sweep").map(count, inputs, values=[1])
+        assert [job.tags["k"] for job in client.batch("sweep").jobs()] == [0, 1]
+
+
 def test_many_jobs_are_listed_and_collected_in_pages(pool):
     """ENCKE_BATCH_JOBS=100000 is the long form."""
     total = int(os.environ.get("ENCKE_BATCH_JOBS", "2500"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import itertools
 import logging
 import random
 import signal
@@ -327,6 +328,83 @@ def test_the_manuals_time_loop_survives_its_worker(pool, caplog, in_sequence):
                 u.read(0, 1)
         waiting.join()
         assert_array_equal(u.read(), heat_steps(start, 1000))
+
+
+def test_no_way_of_writing_loses_another_threads_writes(client, count):
+    count = count.launch(global_size=SMALL)
+
+    def in_sequence(array, **options):
+        with client.sequence(**options):
+            count(1, array)
+
+    ways = {
+        "call": lambda array: count(1, array),
+        "submit": lambda array: count.submit(1, array),
+        "sequence": in_sequence,
+        "job": lambda array: count(1, array, priority=1),
+        "submitted job": lambda array: count.submit(1, array, priority=1),
+        "sequence as a job": lambda array: in_sequence(array, timeout=600),
+    }
+
+    def repeat(name, array):
+        for _ in range(10):
+            ways[name](array)
+
+    def assign(table):
+        for row in range(2, len(table)):
+            table[row, ::2] = 7
+
+    with concurrent.futures.ThreadPoolExecutor(3) as threads:
+        for pair in itertools.combinations_with_replacement(ways, 2):
+            whole, table = client.zeros(SMALL, np.int32), client.zeros((12, SMALL), np.int32)
+            list(threads.map(repeat, pair, (whole, whole)))
+            assert set(whole.read()) == {20}, pair
+            assigning = threads.submit(assign, table)
+            list(threads.map(repeat, pair, (table[0], table[1])))
+            assigning.result()
+            assert table.read()[:, 0].tolist() == [10, 10] + [7] * 10, pair
+
+
+@pytest.mark.parametrize("options", [{}, {"priority": 1}], ids=["in a context", "as jobs"])
+def test_a_mistake_or_an_early_stop_costs_no_array(client, count, options):
+    count = count.launch(global_size=SMALL, **options)
+    array = client.zeros(SMALL, np.int32)
+    for _ in itertools.islice(count.map([{"step": 1}] * 1000, values=array), 3):
+        pass
+    assert array[0] == 3
+    with pytest.raises(encke.RequestError):
+        list(count.map([{"step": 1}, {"step": "q"}, {"step": 1}], values=array))
+    for mistake in ({"step": "q"}, {"step": 1, "local_size": SMALL - 1}):
+        with pytest.raises(encke.RequestError):
+            count.submit(values=array, **mistake)
+    assert array[0] == 4
+
+    others = [client.zeros(SMALL, np.int32) for _ in range(50)]
+    next(count.map({"step": 1, "values": one} for one in others))
+    assert others[0][0] == 1 and {one[0] for one in others} <= {0, 1}
+
+    twice = client.kernel("kernel void k(const global int* x, global int* y) { *y += *x; }")
+    assert twice(array, array, global_size=1, **options)["y"][0] == 8
+
+
+def test_overlapping_views_wait_for_a_first_worker(pool, caplog):
+    with connect(pool) as client, concurrent.futures.ThreadPoolExecutor() as threads:
+        count = client.kernel(path=KERNELS / "count.cl").launch(global_size=4)
+        table = client.zeros((2, 4), np.int32)
+
+        def run(**options):
+            with client.sequence(**options):
+                count(1, table[0])
+                count(2, table)
+
+        with pytest.raises(encke.NoDevice):
+            run(device_timeout=0.01)
+        caplog.clear()
+        running = threads.submit(run, device_timeout=600)
+        until("the warning", lambda: "waits for a device" in caplog.text)
+        pool.start_worker("late")
+        running.result()
+        assert table[0, 0] == 3
 
 
 def test_a_map_spreads_over_the_pool_and_outlives_the_worker_of_its_table(pool):

@@ -4,6 +4,7 @@ import asyncio
 import math
 import operator
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -91,18 +92,9 @@ class Array:
 
     def set(self, values: "ArrayLike | Array") -> None:
         """Replaces the values. They are broadcast, and converted if that at most rounds them."""
-        self._storage.check_usable(writing=True)
-        if isinstance(values, Array) and self._copy_in_pool(values):
-            return
-        given = self._converted(values)
-        try:
-            broadcast = np.broadcast_to(given, self.shape)
-        except ValueError:
-            raise RequestError(
-                f"values of the shape {given.shape} do not fit {self.shape}"
-            ) from None
-        pattern = np.ascontiguousarray(given if given.size == 1 else broadcast)
-        self._storage.write(self._offset, self.nbytes, bytes_of(pattern))
+        with self._write_lock():
+            if not (isinstance(values, Array) and self._copy_in_pool(values)):
+                self._write(values)
 
     def fill(self, value: Any) -> None:
         self.set(value)
@@ -156,10 +148,11 @@ class Array:
         if part is not None:
             self._view(*part).set(values)
             return
-        whole = self.read()
-        wanted = whole[key].dtype if isinstance(key, str) else self.dtype
-        whole[key] = self._converted(values, wanted)
-        self.set(whole)
+        with self._write_lock():
+            whole = self.read()
+            wanted = whole[key].dtype if isinstance(key, str) else self.dtype
+            whole[key] = self._converted(values, wanted)
+            self.set(whole)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.read()) if self.ndim <= 1 else (self[row] for row in range(len(self)))
@@ -197,6 +190,26 @@ class Array:
 
     def _is_whole(self) -> bool:
         return self.nbytes == self._storage.values.nbytes
+
+    def _overlaps(self, other: "Array") -> bool:
+        first = max(self._offset, other._offset)
+        end = min(self._offset + self.nbytes, other._offset + other.nbytes)
+        return other._storage is self._storage and first < end
+
+    def _write_lock(self) -> AbstractContextManager[None]:
+        self._storage.check_usable(writing=True)
+        return self._storage.connection.write_locks.hold([self._storage])
+
+    def _write(self, values: "ArrayLike | Array") -> None:
+        given = self._converted(values)
+        try:
+            broadcast = np.broadcast_to(given, self.shape)
+        except ValueError:
+            raise RequestError(
+                f"values of the shape {given.shape} do not fit {self.shape}"
+            ) from None
+        pattern = np.ascontiguousarray(given if given.size == 1 else broadcast)
+        self._storage.write(self._offset, self.nbytes, bytes_of(pattern))
 
     def _view(self, first: int, shape: tuple[int, ...]) -> "Array":
         layout = Layout.of(self.dtype, shape)._replace(text=self._layout.text)

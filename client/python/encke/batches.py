@@ -116,32 +116,43 @@ class Batch:
         self, kernel: Launch, inputs: Iterable[Mapping[str, Any]], /, **common: Any
     ) -> list[str]:
         """Submits a job for each mapping of arguments, options and `tags`, many at once. Returns
-        their ids once all are durable. After an error, those that came before it stay queued."""
-        ids: list[str] = []
+        their ids once all are durable. If one is refused, only those before it are queued."""
+        # For each input so far, its job's id or its refusal.
+        outcomes: list[str | errors.EnckeError] = []
         sent: deque[Work] = deque()
-        refusals: list[errors.EnckeError] = []
 
-        def confirm(left: int) -> None:
+        def confirm(left: int) -> bool:
+            accepted = True
             while len(sent) > left:
                 work = sent.popleft()
                 work.wait(None)
                 try:
-                    ids.append(_queued_id(work.result))
+                    outcomes.append(_queued_id(work.result))
                 except errors.EnckeError as error:
-                    refusals.append(error)
+                    outcomes.append(error)
+                    accepted = False
+            return accepted
 
         try:
             for one in inputs:
-                named = common | as_dict(one)
-                tags = {**(common.get("tags") or {}), **(named.pop("tags", None) or {})}
-                sent.append(self._build(kernel, (), named, tags, borrow=False).submit())
-                confirm(_SUBMISSIONS_AT_ONCE)
-                if refusals:
+                try:
+                    named = common | as_dict(one)
+                    tags = {**(common.get("tags") or {}), **(named.pop("tags", None) or {})}
+                    sent.append(self._build(kernel, (), named, tags, borrow=False).submit())
+                except errors.EnckeError as error:
+                    confirm(0)
+                    outcomes.append(error)
+                    break
+                if not confirm(_SUBMISSIONS_AT_ONCE):
                     break
         finally:
             confirm(0)
-        if refusals:
-            raise refusals[0]
+        ids = [one for one in outcomes if isinstance(one, str)]
+        for position, outcome in enumerate(outcomes):
+            if not isinstance(outcome, str):
+                self._withdraw(ids[position:])
+                context = f"input {position} is refused, and the {position} before it are queued"
+                raise errors.annotated(outcome, context)
         return ids
 
     def counts(self) -> BatchCounts:
@@ -153,13 +164,7 @@ class Batch:
         if not set(states) <= set(_STATES):
             raise RequestError(f"a job's state is one of {', '.join(_STATES)}")
         self.counts()
-        request: dict[str, Any] = {"batch": self.name, "states": [one.upper() for one in states]}
-        while True:
-            page = self._connection.client.list_jobs(json.dumps(request))
-            yield from (BatchJob(self._connection, record) for record in page.jobs)
-            request["page_token"] = page.next_page_token
-            if not page.next_page_token:
-                return
+        return self._list({"batch": self.name, "states": [one.upper() for one in states]})
 
     def wait(self, timeout: float | None = None, *, progress: bool | None = None) -> BatchCounts:
         """Waits until no job is unfinished, with a progress bar on a terminal or in a notebook."""
@@ -221,6 +226,24 @@ class Batch:
         for name, value in (tags or {}).items():
             builder.request.tag(str(name), json.dumps(fields.to_json(value, f"the tag `{name}`")))
         return builder
+
+    def _list(self, request: dict[str, Any]) -> Iterator[BatchJob]:
+        while True:
+            page = self._connection.client.list_jobs(json.dumps(request))
+            yield from (BatchJob(self._connection, record) for record in page.jobs)
+            request["page_token"] = page.next_page_token
+            if not page.next_page_token:
+                return
+
+    def _withdraw(self, ids: list[str]) -> None:
+        followed = [follow(self._connection, one) for one in ids]
+        # In reverse, or each job would start as the one before it is stopped.
+        for work in reversed(followed):
+            work.cancel()
+        for work in followed:
+            work.wait(None)
+        if ids:
+            self._connection.client.forget(ids)
 
     def _fetch(self, records: list[_core.Message]) -> Iterator[BatchJob]:
         ahead: deque[tuple[_core.Message, BrokerWork | None, int]] = deque()

@@ -19,8 +19,9 @@ from encke.arguments import (
 )
 from encke.arrays import Array
 from encke.errors import RequestError
-from encke.layouts import Layout, bytes_of, dtype_text
+from encke.layouts import MAX_INLINE_BYTES, Layout, bytes_of, dtype_text
 from encke.signatures import Signature
+from encke.storage import Storage
 
 _SIZED = frozenset({"global_size", "grid"})
 
@@ -98,6 +99,17 @@ class Call:
                 ] = None
         return written
 
+    def storages(self) -> dict[Storage, bool]:
+        """Those of its pool arrays, and whether the kernel may write each."""
+        written = self.written()
+        storages: dict[Storage, bool] = {}
+        for name, array in self.arrays.items():
+            storages[array._storage] = name in written or storages.get(array._storage, False)
+        return storages
+
+    def written_storages(self) -> list[Storage]:
+        return [one for one, written in self.storages().items() if written] if self.arrays else []
+
     def copy_arrays(self) -> None:
         """For a call that is started later, when the program may have changed its NumPy arrays."""
         for name, value in self.values.items():
@@ -109,6 +121,27 @@ class Call:
         # A buffer that is like another takes its type from that one's parameter.
         owner = value.name if isinstance(value, Like | Same) else name
         return layout_of(value, self.signature.parameters.get(owner), self.values)
+
+    def dry_run_request(self, options: Mapping[str, Any]) -> _core.Request:
+        """A job that the broker judges like this call, but with zeros for its large arrays."""
+        request = self.request()
+        launch_options.write_placement(options, request)
+        for name, variant in (options.get("variants") or {}).items():
+            request.variant(name, variant._as_variant())
+        for name, value in self.values.items():
+            is_array = isinstance(value, Array | np.ndarray | bytes)
+            layout = self.layout(name) if is_array else None
+            if layout is None or (type(value) is not Array and layout.nbytes <= MAX_INLINE_BYTES):
+                add_argument(request, name, value)
+            elif not layout.nbytes:
+                add_argument(request, name, np.empty(layout.shape, layout.dtype))
+            elif layout.text:
+                request.zeros(name, layout.text, layout.shape)
+            else:
+                parameter = self.signature.parameters.get(name)
+                element_bytes = max(parameter.element_bytes, 1) if parameter else 1
+                request.zeros(name, "", (layout.nbytes // element_bytes,))
+        return request
 
     def request(self) -> _core.Request:
         """A request with the kernel and the launch, but no arguments yet."""

@@ -18,6 +18,7 @@ from encke import _core
 from encke.context_set import ContextSet
 from encke.device_queue import warn_of_wait
 from encke.errors import Cancelled, EnckeError
+from encke.write_locks import WriteLocks
 
 _IDLE_SECONDS = 3600.0
 # While contexts have unfinished commands, and a little longer, the thread looks in this often.
@@ -71,6 +72,7 @@ class Connection:
         self.notifier = _core.Notifier()
         # It guards the contexts, and where each array's values are.
         self.lock = threading.RLock()
+        self.write_locks = WriteLocks()
         self.contexts = ContextSet(self)
         self._tokens = itertools.count(_NO_JOB + 1)
         self._jobs: dict[int, weakref.ref[Watched]] = {}

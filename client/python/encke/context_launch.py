@@ -1,25 +1,27 @@
 """Decides whether a call that takes pool arrays runs in a context, and in which."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from encke import errors
-from encke import options as launch_options
 from encke.arguments import Like, Zeros, is_buffer
 from encke.arrays import Array
-from encke.calls import Call, add_argument
+from encke.calls import Call
 from encke.connection import Connection
 from encke.context_set import Group, Needs
 from encke.context_work import ContextWork
-from encke.device_queue import DeviceQueue
+from encke.device_queue import DeviceQueue, warn_of_wait
 from encke.job_launch import check_owner
 from encke.layouts import MAX_INLINE_BYTES, Layout
 from encke.storage import Storage
 
 _ONLY_FOR_JOBS = ("priority", "rdma_only", "variants")
+# As for a job.
+_DEVICE_TIMEOUT_SECONDS = 30
+_DEVICE_POLL_SECONDS = 0.1
 
 Placed = TypeVar("Placed")
 
@@ -45,8 +47,10 @@ def own_buffers(call: Call, written: dict[str, None]) -> dict[str, Layout] | Non
     return buffers
 
 
-def group_for(connection: Connection, call: Call, options: dict[str, Any]) -> Group | None:
-    """None if the call should run as a job."""
+def group_for(
+    connection: Connection, call: Call, options: dict[str, Any], together: Sequence[Call]
+) -> Group | None:
+    """None if the call should run as a job, which would have all the calls of `together`."""
     signature = call.signature
     if not signature.fits_context or any(map(options.get, _ONLY_FOR_JOBS)):
         return None
@@ -61,23 +65,25 @@ def group_for(connection: Connection, call: Call, options: dict[str, Any]) -> Gr
         return None
     if signature.hash in group.kernels:
         return group
-    as_job = call.request()
-    launch_options.write_placement(options, as_job)
-    for name, value in call.values.items():
-        large = type(value) is Array or (
-            isinstance(value, np.ndarray | bytes) and call.layout(name).nbytes > MAX_INLINE_BYTES
-        )
-        if not large:
-            add_argument(as_job, name, value)
-        elif (layout := call.layout(name)).text:
-            as_job.zeros(name, layout.text, layout.shape)
-        else:
-            as_job.zeros(
-                name, "", (layout.nbytes // max(signature.parameters[name].element_bytes, 1),)
-            )
-    admitted = connection.contexts.admit(group, signature.hash, as_job)
+    request = call.dry_run_request(options)
+    reasons = connection.contexts.admit(group, signature.hash, request)
+    # A job could wait for a device by itself, but it takes few views, and none that overlap.
+    if reasons and _changes_a_view(together):
+        timeout = options.get("device_timeout")
+        deadline = time.monotonic() + (_DEVICE_TIMEOUT_SECONDS if timeout is None else timeout)
+        warn_of_wait(reasons)
+        while reasons := connection.contexts.admit(group, signature.hash, request):
+            if time.monotonic() >= deadline:
+                raise errors.NoDevice(reasons)
+            time.sleep(_DEVICE_POLL_SECONDS)
     connection.contexts.trim()
-    return group if admitted else None
+    return group if signature.hash in group.kernels else None
+
+
+def _changes_a_view(calls: Sequence[Call]) -> bool:
+    written = {storage for call in calls for storage in call.written_storages()}
+    arrays = (array for call in calls for array in call.arrays.values())
+    return any(array._storage in written and not array._is_whole() for array in arrays)
 
 
 def place(
@@ -116,13 +122,11 @@ def start(
     """Returns None if the call should run as a job. With `spread`, so should any that only reads
     pool arrays, since the broker places each job by itself."""
     written = call.written()
-    storages: dict[Storage, bool] = {}
-    for name, array in call.arrays.items():
-        storages[array._storage] = name in written or storages.get(array._storage, False)
+    storages = call.storages()
     if not belongs_in_context(storages, atomic, spread):
         return None
     buffers = own_buffers(call, written)
-    group = None if buffers is None else group_for(connection, call, call.options)
+    group = None if buffers is None else group_for(connection, call, call.options, [call])
     if buffers is None or group is None:
         return None
     own_bytes = sum(layout.nbytes for layout in buffers.values()) if buffers else 0

@@ -107,20 +107,21 @@ class _SequenceRun:
 
 
 def run_sequence(
-    connection: Connection, calls: Sequence[Call], repeat: int, options: dict[str, Any]
+    connection: Connection,
+    calls: Sequence[Call],
+    storages: dict[Storage, bool],
+    repeat: int,
+    options: dict[str, Any],
 ) -> Result | None:
-    """Returns None if the sequence should run as a job."""
-    storages: dict[Storage, bool] = {}
-    for call in calls:
-        written = call.written()
-        for name, array in call.arrays.items():
-            storages[array._storage] = name in written or storages.get(array._storage, False)
+    """Returns None if the sequence should run as a job. `storages` tells which it writes."""
     # A context limits the time of each launch, and a job that of all its steps together.
     if options.get("timeout") or not belongs_in_context(storages, waits=True, spread=False):
         return None
     group = None
     for call in calls:
-        found = None if own_buffers(call, {}) is None else group_for(connection, call, options)
+        if own_buffers(call, {}) is None:
+            return None
+        found = group_for(connection, call, options, calls)
         if found is None or (group is not None and found is not group):
             return None
         group = found

@@ -79,15 +79,18 @@ class ContextSet:
         self._groups[needs] = group
         return group
 
-    def admit(self, group: Group, kernel: str, as_job: _core.Request) -> bool:
-        """Asks the broker whether a kernel should run in a context. If not, a job will wait for a
-        device, say why, or run on an FPGA. Takes the lock."""
+    def admit(self, group: Group, kernel: str, as_job: _core.Request) -> str:
+        """Adds a kernel to the group if the broker has a device for it, other than an FPGA. Returns
+        the reason if it has none at all. Takes the lock."""
         client = self._connection.client
         decision = client.dry_run(as_job).decisions[0]
         eligible = [one.device for one in decision.candidates if not one.rejected]
         usable = {device for device in eligible if not re.search(r"/fpga\d+$", device)}
+        if not eligible:
+            rejections = (f"{one.device}: {one.rejected}" for one in decision.candidates)
+            return "; ".join(rejections) or "the pool has no devices"
         if not usable or (group.needs.prefer and eligible[0] not in usable):
-            return False
+            return ""
         memory = max(
             (one.memory_bytes for one in client.list_devices() if one.id in usable), default=0
         )
@@ -99,7 +102,7 @@ class ContextSet:
             group.kernels.add(kernel)
             group.devices = len(usable)
             group.capacity_bytes = int(memory * _MEMORY_SHARE)
-        return True
+        return ""
 
     def choose(self, group: Group, storages: Collection[Storage]) -> DeviceQueue:
         """Arrays that are used together gather in the oldest of their contexts. Those that are not

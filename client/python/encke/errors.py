@@ -131,6 +131,12 @@ def from_status(code: str, message: str, failure: str) -> EnckeError:
     return error
 
 
+def annotated(error: EnckeError, context: str) -> EnckeError:
+    if isinstance(error, JobError):
+        return type(error)(f"{context}: {error.message}", error.log, error.job_id)
+    return type(error)(f"{context}: {error}")
+
+
 def without_values(cause: BaseException) -> InputError:
     """For a launch that takes an array which an earlier failure has left without values."""
     if isinstance(cause, InputError):

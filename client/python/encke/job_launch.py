@@ -105,7 +105,8 @@ class JobBuilder:
                 add_argument(request, name, value, not borrow)
             return builder
         written = call.written()
-        for name, value in call.values.items():
+        # An array that is given twice has the name under which it is written.
+        for name, value in sorted(call.values.items(), key=lambda one: one[0] not in written):
             if type(value) is not Array:
                 add_argument(request, name, value, not borrow)
             elif (first := builder._name_of(value)) is not None:
@@ -223,14 +224,11 @@ class JobBuilder:
             if name not in written:
                 continue
             for other_name, other in self._arrays.items():
-                apart = (
-                    other._offset >= array._offset + array.nbytes
-                    or array._offset >= other._offset + other.nbytes
-                )
-                if other_name != name and other._storage is array._storage and not apart:
+                if other_name != name and array._overlaps(other):
                     raise RequestError(
-                        f"this launch runs as a job, in which `{name}` and `{other_name}` "
-                        "cannot overlap; pass a copy()"
+                        "the options or the kernel make this an ordinary job, in which a view that "
+                        "is written cannot overlap another; use the same view for both, or leave "
+                        "out priority, variants, rdma_only and a sequence's timeout"
                     )
             self._written[name] = array
             if array._is_whole():

@@ -23,6 +23,7 @@ from encke.options import LaunchOptions
 from encke.repeated_launch import RepeatedLaunch
 from encke.sequence import open_sequence
 from encke.signatures import Signature
+from encke.storage import Storage
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -63,13 +64,16 @@ class Launch:
         if (sequence := open_sequence()) is not None:
             sequence._add(Call(self._signature, self._options, arguments, named))
             return Result(None, _NOT_RUN_YET, {}, {})
-        work = self._repeated and self._repeated.start(arguments, named, atomic=True)
+        repeated = self._repeated
+        work = repeated.start(arguments, named, atomic=True) if repeated else None
         if work is None:
             call = self._bind(arguments, named)
-            if call.arrays:
-                work = context_launch.start(connection, call, keep=False, atomic=True)
-            if work is None:
+            if not call.arrays:
                 return JobBuilder.of_call(connection, call, keep=False, borrow=True).run()
+            with connection.write_locks.hold(call.written_storages()):
+                work = context_launch.start(connection, call, keep=False, atomic=True)
+                if work is None:
+                    return JobBuilder.of_call(connection, call, keep=False, borrow=True).run()
             self._repeated = RepeatedLaunch.of(connection, call, arguments, named)
         try:
             work.wait(None)
@@ -108,15 +112,26 @@ class Launch:
 
     def map(self, inputs: Iterable[Mapping[str, Any]], /, **common: Any) -> Iterator[Result]:
         """Runs a job for each mapping of arguments and options, many at once, and gives the results
-        in order. At the first that fails, or if the caller stops early, the rest are cancelled."""
+        in order. At the first that fails, or if the caller stops early, the rest are cancelled. As
+        with a call, a pool array is then as that launch found it."""
         launch, common = self._with_options_from(common)
         started: deque[Any] = deque()
+        # The storages that the launches in `started` may write.
+        changing: set[Storage] = set()
         try:
             for named in inputs:
                 call = launch._bind((), common | as_dict(named))
-                started.append(launch._start(call, spread=True))
+                if changing and not changing.isdisjoint(call.storages()):
+                    changing.clear()
+                    while started:
+                        yield _next_result(started)
+                written = [storage for storage in call.written_storages() if storage.declared]
+                changing.update(written)
+                started.append(launch._start(call, atomic=bool(written), spread=True))
                 while started and (len(started) >= _MAP_WINDOW or started[0].wait(0)):
                     yield _next_result(started)
+                if not started:
+                    changing.clear()
             while started:
                 yield _next_result(started)
         finally:
@@ -150,13 +165,20 @@ class Launch:
         self, call: Call, keep: bool = False, atomic: bool = False, spread: bool = False
     ) -> Work:
         connection = self._connection
+        if not call.arrays:
+            return JobBuilder.of_call(connection, call, keep, borrow=False).submit()
+        with connection.write_locks.hold(call.written_storages()):
+            return self._start_on_arrays(call, keep, atomic, spread)
+
+    def _start_on_arrays(self, call: Call, keep: bool, atomic: bool, spread: bool) -> Work:
+        connection = self._connection
         try:
-            work = (
-                context_launch.start(connection, call, keep, atomic, spread)
-                if call.arrays
-                else None
-            )
-            return work or JobBuilder.of_call(connection, call, keep, borrow=False).submit(atomic)
+            if work := context_launch.start(connection, call, keep, atomic, spread):
+                return work
+            if not atomic and any(storage.declared for storage in call.written_storages()):
+                # A refusal must come now, or it would leave the array without values.
+                connection.client.dry_run(call.dry_run_request(call.options))
+            return JobBuilder.of_call(connection, call, keep, borrow=False).submit(atomic)
         except InputError as error:
             if atomic:
                 raise

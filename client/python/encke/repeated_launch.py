@@ -122,7 +122,7 @@ class RepeatedLaunch:
             if replica is None or replica.error is not None or not nbytes:
                 return None
             if writes:
-                if not array._storage.may_write_in_place():
+                if array._storage.writer or not array._storage.may_write_in_place():
                     return None
                 written[name] = array
             replica.last_use = replica.queue.launches

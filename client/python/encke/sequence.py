@@ -16,6 +16,7 @@ from encke.errors import RequestError
 from encke.job_launch import JobBuilder
 from encke.jobs import Ended, Job
 from encke.layouts import NDArray
+from encke.storage import Storage, used_by_sequence
 
 _MAX_STEPS = 16_384
 
@@ -28,20 +29,24 @@ class Sequence:
     between them, and if one fails no array changes. Afterwards, `job` is their finished future."""
 
     def __init__(self, connection: Connection, repeat: int, options: Mapping[str, Any]) -> None:
-        if repeat < 1 or options.keys() & launch_options.OF_LAUNCH:
-            raise RequestError("a sequence runs at least once, and its sizes are its launches'")
+        if repeat < 1:
+            raise RequestError(f"a sequence's repeat must be at least 1, not {repeat}")
+        if misplaced := options.keys() & launch_options.OF_LAUNCH:
+            raise RequestError(f"give `{min(misplaced)}` to each launch, and not to the sequence")
         self.job: Job | None = None
         self._connection = connection
         self._repeat = repeat
         self._options = {name: launch_options.check(name, value) for name, value in options.items()}
         self._calls: list[Call] = []
         self._copies: dict[object, NDArray] = {}
+        self._used: dict[Storage, bool] = {}
         self._token: Token[Sequence | None] | None = None
 
     def __enter__(self) -> "Sequence":
         if _open.get() is not None:
             raise RequestError("a sequence cannot be inside another")
         self._token = _open.set(self)
+        used_by_sequence.set(self._used)
         return self
 
     def __exit__(
@@ -53,15 +58,17 @@ class Sequence:
         if self._token is not None:
             _open.reset(self._token)
         calls, self._calls, self._copies = self._calls, [], {}
-        for call in calls:
-            for array in call.arrays.values():
-                array._storage.sequence_reads = array._storage.sequence_writes = False
+        used = dict(self._used)
+        self._used.clear()
         if error is not None or not calls:
             return
-        steps = (self._connection, calls, self._repeat, self._options)
-        result = run_sequence(*steps)
-        if result is None:
-            result = JobBuilder.of_sequence(*steps).run()
+        connection = self._connection
+        connection.client.check()
+        with connection.write_locks.hold([one for one, written in used.items() if written]):
+            result = run_sequence(connection, calls, used, self._repeat, self._options)
+            if result is None:
+                job = JobBuilder.of_sequence(connection, calls, self._repeat, self._options)
+                result = job.run()
         # The future has no arrays, since holding their values would cost a copy at the next write.
         result._kept, result._outputs = {}, {}
         self.job = Job(self._connection, Ended(result, {}))
@@ -95,9 +102,8 @@ class Sequence:
                 "symbols": {name: np.array(one) for name, one in symbols.items()},
             }
         self._calls.append(call)
-        for name, array in call.arrays.items():
-            array._storage.sequence_reads = True
-            array._storage.sequence_writes |= name in written
+        for storage, writes in call.storages().items():
+            self._used[storage] = writes or self._used.get(storage, False)
 
     def _copy_of(self, array: NDArray) -> NDArray:
         """The caller may change a NumPy array before the next launch. Equal ones travel once."""

@@ -3,6 +3,7 @@
 All the copies that a Values has are equal. A write keeps one of them, and drops the others.
 """
 
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 # Zeros with more writes than this become an ordinary array on the client.
 _MAX_PATCHES = 256
+
+# Within a sequence's block: each storage that its launches take, and whether they write it.
+used_by_sequence: "ContextVar[dict[Storage, bool] | None]" = ContextVar("encke_used", default=None)
 
 
 class Values:
@@ -175,17 +179,18 @@ class Values:
 
 
 class Storage:
-    """What a pool array and its views share. The caller holds the connection's lock for a write."""
+    """What a pool array and its views share. A write needs its write lock, and the
+    connection's lock."""
 
-    __slots__ = ("connection", "declared", "sequence_reads", "sequence_writes", "values")
+    __slots__ = ("connection", "declared", "values", "writer")
 
     def __init__(self, connection: "Connection", values: Values, declared: bool = False) -> None:
         self.connection = connection
         self.values = values
         # The program made it to be a pool array, as opposed to taking it from a job.
         self.declared = declared
-        # A sequence that has yet to run uses it, and perhaps writes it.
-        self.sequence_reads = self.sequence_writes = False
+        # The thread that has its write lock, or 0.
+        self.writer = 0
         values.owners.add(id(self))
 
     def __del__(self) -> None:
@@ -197,7 +202,8 @@ class Storage:
 
     def check_usable(self, writing: bool = False) -> None:
         self.connection.client.check()
-        if self.sequence_writes or (writing and self.sequence_reads):
+        used = used_by_sequence.get()
+        if used and self in used and (writing or used[self]):
             raise RequestError("the sequence that uses this array runs only when its block ends")
 
     def replace(self, values: Values) -> None:

@@ -53,8 +53,8 @@ class Handle {
     if (IsForked()) std::construct_at(&value_);
   }
 
-  // A copy keeps the object alive while the GIL is released.
-  const std::shared_ptr<T>& Share() const {
+  // The copy keeps the object alive while the GIL is released, when another thread may close this.
+  std::shared_ptr<T> Share() const {
     if (IsForked()) Check(ForkedError());
     if (!value_) Check(ClosedError());
     return value_;

@@ -216,11 +216,11 @@ void BindData(nb::class_<ClientHandle>& client) {
           "get",
           [](const ClientHandle& self, const BufferHandle& handle, std::optional<uint64_t> offset,
              uint64_t size_bytes) {
-            const client::Buffer buffer = *handle;
+            const auto buffer = handle.Share();
             const auto range =
                 offset ? std::optional(client::ByteRange{*offset, size_bytes}) : std::nullopt;
             return ToPython(Transfer(self, [&](Client& pool, const client::MoveOptions& move) {
-              return pool.Get(buffer, range, move);
+              return pool.Get(*buffer, range, move);
             }));
           },
           nb::arg("buffer"), nb::arg("offset").none(), nb::arg("size_bytes"))
