@@ -431,6 +431,25 @@ def test_a_variant_runs_where_the_kernel_does_not_build(client):
         broken.launch(variants={"text": "kernel void k() {}"})
 
 
+def test_the_inputs_of_a_map_may_differ_in_form(client, count):
+    shared = numbers(4)
+
+    def inputs():
+        yield {"step": 1}
+        shared[0] = 100
+        yield {"step": 2}
+        yield {"step": np.int32(3)}
+        yield {"step": 4, "values": [7, 0, 0, 0]}
+        yield {"step": 5, "global_size": 1}
+
+    results = count.map(inputs(), step=9, values=shared, global_size=4)
+    assert [result["values"][[0, 3]].tolist() for result in results] == [
+        *([1, 4], [102, 5], [103, 6], [11, 4], [105, 3])
+    ]
+    mixed = [{"values": numbers(1)}, {"values": client.array(numbers(1) + 5)}, {"values": shared}]
+    assert [one["values"][0] for one in count.map(mixed, step=1, global_size=1)] == [1, 6, 101]
+
+
 def test_tuples(client):
     space = client.tuples
     first = space.put("chore", {"size": 3, "urgent": True}, body="é")

@@ -18,6 +18,7 @@ from encke.connection import Connection, Settings
 from encke.context_work import ContextWork
 from encke.errors import EnckeError, InputError, RequestError
 from encke.job_launch import BrokerWork, JobBuilder
+from encke.job_template import JobTemplate
 from encke.jobs import Job, Record, Result, Work
 from encke.options import LaunchOptions
 from encke.repeated_launch import RepeatedLaunch
@@ -118,16 +119,23 @@ class Launch:
         started: deque[Any] = deque()
         # The storages that the launches in `started` may write.
         changing: set[Storage] = set()
+        template = None
         try:
-            for named in inputs:
-                call = launch._bind((), common | as_dict(named))
-                if changing and not changing.isdisjoint(call.storages()):
-                    changing.clear()
-                    while started:
-                        yield _next_result(started)
-                written = [storage for storage in call.written_storages() if storage.declared]
-                changing.update(written)
-                started.append(launch._start(call, atomic=bool(written), spread=True))
+            for position, given in enumerate(inputs):
+                named = as_dict(given)
+                work: Work | None = template.submit(named) if template else None
+                if work is None:
+                    call = launch._bind((), common | named)
+                    if changing and not changing.isdisjoint(call.storages()):
+                        changing.clear()
+                        while started:
+                            yield _next_result(started)
+                    written = [storage for storage in call.written_storages() if storage.declared]
+                    changing.update(written)
+                    work = launch._start(call, atomic=bool(written), spread=True)
+                    if position == 0:
+                        template = JobTemplate.of(launch._connection, call, common, named)
+                started.append(work)
                 while started and (len(started) >= _MAP_WINDOW or started[0].wait(0)):
                     yield _next_result(started)
                 if not started:

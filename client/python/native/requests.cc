@@ -113,6 +113,7 @@ void BindRequests(nb::module_& module) {
            [](RequestHandle* self, const client::Kernel& kernel) {
              std::construct_at(self, Request(kernel));
            })
+      .def("copy", [](const RequestHandle& self) { return RequestHandle(*self); })
       .def_static("sequence", [] { return RequestHandle(Request::Sequence()); });
   BindArguments(request);
   BindOptions(request);
