@@ -10,8 +10,10 @@ endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
-# With a backend module, one build serves every Python from 3.10 on.
-nanobind_add_module(_core BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK
+# With a backend module, one build serves every Python from 3.10 on. Its name on PyPI becomes a
+# macro, in which clang-tidy would take the usual hyphen for a subtraction.
+nanobind_add_module(_core BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
+  NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK
   native/calls.cc native/client.cc native/contexts.cc native/messages.cc native/module.cc
   native/requests.cc)
 target_link_libraries(_core PRIVATE encke_client)
