@@ -379,6 +379,10 @@ def test_a_mistake_or_an_early_stop_costs_no_array(client, count, options):
             count.submit(values=array, **mistake)
     assert array[0] == 4
 
+    made = count.submit(1, np.zeros(SMALL, np.int32))["values"]
+    next(count.map([{"step": 1}] * 1000, values=made))
+    assert made[0] == 2
+
     others = [client.zeros(SMALL, np.int32) for _ in range(50)]
     next(count.map({"step": 1, "values": one} for one in others))
     assert others[0][0] == 1 and {one[0] for one in others} <= {0, 1}

@@ -130,7 +130,7 @@ class Launch:
                         changing.clear()
                         while started:
                             yield _next_result(started)
-                    written = [storage for storage in call.written_storages() if storage.declared]
+                    written = call.written_storages()
                     changing.update(written)
                     work = launch._start(call, atomic=bool(written), spread=True)
                     if position == 0:
