@@ -19,6 +19,7 @@ Double quotes make it text. A condition is one of:
   FIELD=VALUE  'FIELD=*'  FIELD=LOW..HIGH  'FIELD>=VALUE' (also >, <= and <))";
 
 constexpr uint64_t kPageTuples = 1000;
+constexpr int kMaxLeaseTries = 5;
 constexpr uint64_t kMaxTransactionFileBytes = 16 * kMiB;
 
 using Tuples = std::vector<v1::Tuple>;
@@ -109,6 +110,20 @@ absl::StatusOr<uint64_t> LeaseFrom(const TupleFlags& flags, client::Client& pool
   return reply.lease();
 }
 
+// Calls `use` with that lease. On a stalled host, one from --ttl may end before it is used, and the
+// refused call has then changed nothing.
+absl::Status WithLease(const TupleFlags& flags, client::Client& pool,
+                       absl::FunctionRef<absl::Status(uint64_t)> use) {
+  for (int tries = 1;; ++tries) {
+    const absl::Time asked = Now();
+    ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags, pool));
+    absl::Status status = use(lease);
+    if (flags.lease || !flags.ttl || !absl::IsFailedPrecondition(status)) return status;
+    ENCKE_ASSIGN(const absl::Duration ttl, DurationFlag("--ttl", *flags.ttl));
+    if (Now() < asked + ttl || tries == kMaxLeaseTries) return status;
+  }
+}
+
 // The result of a transaction of one operation.
 absl::StatusOr<v1::Tuples> OnlyResult(client::Client& pool, const v1::Transaction& transaction) {
   ENCKE_ASSIGN(v1::TransactionReply reply, pool.Transact(transaction));
@@ -143,11 +158,15 @@ Outcome MatchTuples(const CommonFlags& common, const TupleFlags& flags) {
   ENCKE_TRY(SetIfGiven(wait, DurationFlag, "--wait", flags.wait));
   transaction.set_wait_seconds(absl::ToDoubleSeconds(wait));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags, pool));
-  match.set_lease(lease);
-
   Tuples found;
-  const absl::Status status = CollectMatches(pool, transaction, match, limit, found);
+  const absl::Status status = WithLease(flags, pool, [&](uint64_t lease) {
+    // What was taken under a lease that has ended is back in the space.
+    found.clear();
+    match.clear_optional();
+    match.mutable_template_()->clear_after_id();
+    match.set_lease(lease);
+    return CollectMatches(pool, transaction, match, limit, found);
+  });
   if (found.empty() && !absl::IsNotFound(status)) ENCKE_TRY(status);
   PrintTuples(found, common);
   if (!found.empty() && status.ok()) return ExitStatus::kDone;
@@ -169,10 +188,13 @@ Outcome WriteTuple(const CommonFlags& common, const TupleFlags& flags) {
   }
   if (flags.body) ENCKE_TRY(SetTextBody(*flags.body, tuple));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags, pool));
-  tuple.set_lease(lease);
-  ENCKE_ASSIGN(const v1::Tuples written, OnlyResult(pool, transaction));
-  if (!written.tuples().empty()) tuple.set_id(written.tuples(0).id());
+  const auto write = [&](uint64_t lease) {
+    tuple.set_lease(lease);
+    ENCKE_ASSIGN(const v1::Tuples written, OnlyResult(pool, transaction));
+    if (!written.tuples().empty()) tuple.set_id(written.tuples(0).id());
+    return absl::OkStatus();
+  };
+  ENCKE_TRY(WithLease(flags, pool, write));
   PrintTuples({tuple}, common);
   return ExitStatus::kDone;
 }
