@@ -6,12 +6,11 @@
 import argparse
 import json
 import os
-import shutil
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from comparison_report import (
@@ -23,12 +22,9 @@ from comparison_report import (
     targets,
     targets_table,
 )
-from local_pool import POCL_ICD, Background, Pool, Word
+from local_pool import Background, Pool, Word
+from pocl_hosts import EXAMPLES, PEERS, on_debians_pocl, pocl_host, start_pocld
 
-PEERS = Path(__file__).resolve().parent / "peers"
-EXAMPLES = PEERS.parents[1] / "examples/python"
-DEBIANS_CLANG = "/usr/lib/llvm-15/lib/libclang-cpp.so.15"
-POCLD_PORT = 10998
 IDLE_SECONDS = 10
 
 
@@ -55,25 +51,9 @@ class Systems:
         self._build = build
         self._peers = build / "peers"
         self._effort = ["--quick"] if quick else []
-        # Debian's PoCL would find conda's Clang, and crash with two copies of LLVM. Conda's
-        # programs need their own, newer libstdc++.
-        self._on_debians_pocl = {"LD_PRELOAD": f"{self._peers}/lib/libstdc++.so.6:{DEBIANS_CLANG}"}
 
-    @contextmanager
-    def _host(self) -> Iterator[Pool]:
-        with Pool(self._build / "bin/encke") as host:
-            vendors = host.folder / "vendors"
-            vendors.mkdir()
-            shutil.copy(POCL_ICD, vendors)
-            host.environment.update(
-                OCL_ICD_VENDORS=str(vendors),
-                POCL_DEVICES="pthread",
-                CUDA_VISIBLE_DEVICES="",
-                PYTHONPATH=f"{PEERS}:{EXAMPLES}",
-                PYTHONDONTWRITEBYTECODE="1",
-                RAY_USAGE_STATS_ENABLED="0",
-            )
-            yield host
+    def _host(self) -> AbstractContextManager[Pool]:
+        return pocl_host(self._build)
 
     def encke(self, *flags: str) -> Figures:
         with self._host() as host:
@@ -115,21 +95,11 @@ class Systems:
 
     def python(self, *words: str) -> Figures:
         with self._host() as host:
-            return self._python(host, words, self._on_debians_pocl)
+            return self._python(host, words, on_debians_pocl(self._peers))
 
     def pocl_remote(self) -> Figures:
         with self._host() as host:
-            words: list[Word] = [self._peers / "bin/pocld", "-a", "127.0.0.1", "-p", POCLD_PORT]
-            listening = f":{POCLD_PORT:04X} 00000000:0000 0A"
-            host.spawn("pocld", words, self._on_debians_pocl).until(
-                "it listened", lambda: listening in Path("/proc/net/tcp").read_text()
-            )
-            client = {
-                "OCL_ICD_VENDORS": str(self._peers / "etc/OpenCL/vendors"),
-                "POCL_DEVICES": "remote",
-                "POCL_REMOTE0_PARAMETERS": f"127.0.0.1:{POCLD_PORT}/0",
-            }
-            return self._python(host, ["opencl_peer.py"], client)
+            return self._python(host, ["opencl_peer.py"], start_pocld(host, self._peers))
 
     def starpu(self) -> Figures:
         with self._host() as host:

@@ -14,7 +14,7 @@ encke_library(broker
           cluster/cluster_member.cc cluster/cluster_store.cc cluster/follower.cc
           cluster/mirror_manager.cc cluster/mirror_transfer.cc
           contexts/context_planner.cc contexts/context_record.cc contexts/context_tracker.cc
-          contexts/reserve_request.cc
+          contexts/program_history.cc contexts/reserve_request.cc
           jobs/submission.cc jobs/job_explainer.cc jobs/job_inputs.cc jobs/job_outcomes.cc
           jobs/job_record.cc jobs/job_tracker.cc jobs/results.cc jobs/retention.cc
           leader/leader.cc

@@ -5,8 +5,9 @@ pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 encke_library(cli
   SOURCES commands/audit.cc commands/backup.cc commands/batch.cc commands/bench.cc commands/broker.cc
           commands/buffer.cc commands/cancel.cc commands/cluster.cc commands/contexts.cc
-          commands/devices.cc commands/doctor.cc commands/drain.cc commands/explain.cc
-          commands/fabric.cc commands/forget.cc commands/init.cc commands/jobs.cc commands/manual.cc
+          commands/devices.cc commands/doctor.cc commands/drain.cc commands/exec.cc
+          commands/explain.cc commands/fabric.cc
+          commands/forget.cc commands/init.cc commands/jobs.cc commands/manual.cc
           commands/model.cc commands/port.cc commands/run.cc commands/token.cc commands/top.cc
           commands/trace.cc commands/tuples.cc commands/up.cc commands/usage.cc commands/wait.cc
           commands/worker.cc

@@ -1,6 +1,6 @@
 encke_library(client
-  SOURCES array.cc client.cc context.cc job.cc npy.cc request.cc shared_array.cc admin/admin.cc
-          admin/backup.cc
+  SOURCES array.cc client.cc context.cc job.cc npy.cc program_settings.cc request.cc
+          shared_array.cc admin/admin.cc admin/backup.cc
           files/backup_file.cc files/binaries.cc files/sources.cc internal/broker_connection.cc
           internal/batch_calls.cc
           internal/buffer_operations.cc internal/buffer_state.cc internal/job_calls.cc
@@ -20,3 +20,33 @@ encke_library(client
 # A second batch would parse all the headers again.
 set_target_properties(encke_client PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 add_library(Encke::client ALIAS encke_client)
+
+# The client with all of Encke's that it needs, as one library. The Python module and the OpenCL
+# driver use it, since protobuf ends a process that has two copies of the same messages.
+file(CONFIGURE OUTPUT nothing.cc CONTENT "")
+add_library(encke_shared_client SHARED ${CMAKE_CURRENT_BINARY_DIR}/nothing.cc)
+set_target_properties(encke_shared_client PROPERTIES
+  OUTPUT_NAME encke EXPORT_NAME client UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# A wheel cannot hold links.
+if(NOT SKBUILD)
+  set_target_properties(encke_shared_client PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
+target_sources(encke_shared_client PRIVATE $<TARGET_OBJECTS:encke_client>
+               "$<FILTER:$<TARGET_OBJECTS:encke_proto>,INCLUDE,/encke/v1/>")
+target_link_libraries(encke_shared_client
+  PUBLIC absl::statusor absl::strings absl::time protobuf::libprotobuf
+  PRIVATE encke_client)
+# The library uses its own definitions, whatever else the program has.
+target_link_options(encke_shared_client PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+target_compile_features(encke_shared_client PUBLIC cxx_std_20)
+target_include_directories(encke_shared_client INTERFACE $<INSTALL_INTERFACE:include/encke>)
+
+# What Encke's own users of that library link.
+add_library(encke_client_user INTERFACE)
+target_link_libraries(encke_client_user INTERFACE encke_shared_client absl::str_format
+                      absl::flat_hash_map Threads::Threads)
+foreach(property INCLUDE_DIRECTORIES SYSTEM_INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
+  set_target_properties(encke_client_user PROPERTIES
+    INTERFACE_${property} $<TARGET_PROPERTY:encke_client,INTERFACE_${property}>)
+endforeach()

@@ -74,6 +74,13 @@ absl::StatusOr<Kernel> Client::Load(const KernelOptions& options) {
   return LoadKernel(parts_->broker, parts_->store, options);
 }
 
+absl::StatusOr<Kernel> Client::Prepare(v1::KernelSource source) {
+  ENCKE_ASSIGN(auto reply, parts_->broker.Invoke<v1::PreparedKernel>({"Prepare"}, source));
+  if (reply.hash().empty())
+    return Invalid("the broker lacks a header or the binary; Load it again");
+  return Kernel(std::move(source), std::move(reply));
+}
+
 absl::StatusOr<Context> Client::OpenContext(ContextOptions options) {
   ENCKE_ASSIGN(auto engine,
                ContextEngine::Create(std::move(options), parts_->broker, parts_->store));
@@ -235,8 +242,8 @@ absl::StatusOr<std::vector<v1::Device>> Client::ListDevices() {
   return std::vector(list.devices().begin(), list.devices().end());
 }
 
-absl::StatusOr<v1::DeviceList> Client::DescribeDevices() {
-  return parts_->broker.Invoke<v1::DeviceList>({"ListDevices"}, v1::ListDevicesRequest());
+absl::StatusOr<v1::DeviceList> Client::DescribeDevices(const v1::ListDevicesRequest& request) {
+  return parts_->broker.Invoke<v1::DeviceList>({"ListDevices"}, request);
 }
 
 absl::StatusOr<v1::UsageReport> Client::Usage(absl::Time since) {

@@ -81,6 +81,8 @@ class Client {
 
   // Reads the source, and sends the headers and the binary that the broker asks for.
   absl::StatusOr<Kernel> Load(const KernelOptions& options);
+  // For a source that Load has completed, with another entry, target or linked sources.
+  absl::StatusOr<Kernel> Prepare(v1::KernelSource source);
 
   // The context asks for a device once it has a launch, or once the program waits for it.
   absl::StatusOr<Context> OpenContext(ContextOptions options = {});
@@ -152,7 +154,7 @@ class Client {
 
   absl::StatusOr<std::vector<v1::Device>> ListDevices();
   // The devices, and the workers that were lost lately.
-  absl::StatusOr<v1::DeviceList> DescribeDevices();
+  absl::StatusOr<v1::DeviceList> DescribeDevices(const v1::ListDevicesRequest& request = {});
   absl::StatusOr<v1::UsageReport> Usage(absl::Time since);
   absl::StatusOr<v1::PoolOverview> Overview();
   // Stop and resume placing jobs on a worker or a device. They return the devices concerned.

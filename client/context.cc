@@ -70,7 +70,7 @@ bool Event::done() const { return engine_->StateOf(*state_).outcome.has_value();
 Event::Report Event::report() const {
   const EventState state = engine_->StateOf(*state_);
   if (!state.device) return {};
-  return {*state.device, state.attempts, state.printed};
+  return {*state.device, state.attempts, state.printed, state.seen};
 }
 
 void Event::Cancel() const { engine_->Cancel(state_); }
@@ -148,6 +148,31 @@ absl::StatusOr<Event> Context::Copy(const DeviceArray& from, const DeviceArray& 
   return Event(engine_, std::move(state));
 }
 
+absl::StatusOr<Event> Context::CopyRectangle(const Pitched& from, const Pitched& to,
+                                             uint64_t row_bytes, uint64_t rows, uint64_t slices) {
+  v1::Command command;
+  v1::Command::CopyRectangle& copy = *command.mutable_copy_rectangle();
+  copy.set_row_bytes(row_bytes);
+  copy.set_rows(rows);
+  copy.set_slices(slices);
+  const auto describe = [&](const Pitched& given,
+                            v1::Command::CopyRectangle::Side& side) -> absl::StatusOr<Range> {
+    side.set_row_pitch(given.row_pitch);
+    side.set_slice_pitch(given.slice_pitch);
+    const std::optional<uint64_t> span = schema::SpanOf(copy, side);
+    if (!span) return Invalid("a rectangle is empty, or its pitches are too small for it");
+    ENCKE_ASSIGN(const DeviceArray spanned, given.array.View(0, *span));
+    ENCKE_ASSIGN(const Range range, RangeOf(spanned, *engine_));
+    range.CopyTo(*side.mutable_range());
+    return range;
+  };
+  ENCKE_TRY(describe(from, *copy.mutable_from()).status());
+  ENCKE_ASSIGN(const Range target, describe(to, *copy.mutable_to()));
+  ENCKE_ASSIGN(auto state,
+               engine_->Add({.encoded = command.SerializeAsString(), .written = {target}}));
+  return Event(engine_, std::move(state));
+}
+
 absl::StatusOr<Event> Context::FillBytes(const DeviceArray& to, const std::string& dtype,
                                          std::span<const char> pattern) {
   ENCKE_TRY(CheckType(to, dtype));
@@ -168,6 +193,22 @@ absl::StatusOr<Event> Context::Launch(const Request& launch) {
   ENCKE_ASSIGN(LaunchCommand bound, LaunchCommand::Bind(launch, *engine_));
   ENCKE_ASSIGN(auto state, engine_->AddLaunch(std::move(bound)));
   return Event(engine_, std::move(state));
+}
+
+absl::StatusOr<Event> Context::Launch(const Kernel& kernel, v1::Call call,
+                                      std::span<const DeviceArray> arrays) {
+  ENCKE_ASSIGN(LaunchCommand bound,
+               LaunchCommand::OfCall(kernel, std::move(call), arrays, *engine_));
+  ENCKE_ASSIGN(auto state, engine_->AddLaunch(std::move(bound)));
+  return Event(engine_, std::move(state));
+}
+
+absl::StatusOr<v1::ProgramInterface> Context::Build(const Kernel& program) {
+  ENCKE_ASSIGN(const auto state, engine_->AddBuild(program));
+  ENCKE_TRY(engine_->Await(*state, absl::InfiniteFuture()));
+  v1::ProgramInterface described;
+  if (described.ParseFromString(engine_->StateOf(*state).answer)) return described;
+  return absl::InternalError("cannot read what the worker tells of the program");
 }
 
 absl::StatusOr<Event> Context::ReadBytes(const DeviceArray& from, const std::string& dtype,

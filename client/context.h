@@ -37,6 +37,11 @@ enum class Replay {
 struct ContextOptions {
   // For `encke explain` and `encke cancel`. If empty, one is made up.
   std::string id;
+  // If another open context has that id, this one gets it with a suffix, instead of failing.
+  bool id_may_get_suffix = false;
+  // A name for what the program does, made as ids are. The context is then placed as the user's
+  // last one with this name should have been.
+  std::string program;
   // As in Request.
   std::vector<std::string> require;
   std::vector<std::string> prefer;
@@ -75,6 +80,8 @@ class Event {
     uint32_t attempts = 0;
     // Only with `print_to_events`.
     std::string printed;
+    // When the client learned that it had ended.
+    absl::Time seen = absl::InfiniteFuture();
   };
 
   // Sends the queued commands, and waits for this one. DEADLINE_EXCEEDED means only that it is
@@ -114,6 +121,14 @@ struct ContextStatistics {
   uint64_t log_bytes = 0;
 };
 
+// One side of a copy of rows, which starts at the first byte of its array.
+struct Pitched {
+  DeviceArray array;
+  uint64_t row_pitch;
+  // A multiple of the row pitch.
+  uint64_t slice_pitch;
+};
+
 // Thread-safe. Commands take effect in the order of their calls, which return without waiting for
 // them, unless the queue is full. A call's own error means that nothing was queued. If a command
 // fails later, so do all the commands after it and every further call, until Resume.
@@ -139,6 +154,9 @@ class Context {
   absl::StatusOr<Event> Write(const DeviceArray& to, const Array& values);
   // The two must not overlap.
   absl::StatusOr<Event> Copy(const DeviceArray& from, const DeviceArray& to);
+  // Copies `slices` times `rows` rows of `row_bytes`. The two sides must share no byte.
+  absl::StatusOr<Event> CopyRectangle(const Pitched& from, const Pitched& to, uint64_t row_bytes,
+                                      uint64_t rows, uint64_t slices);
   // Repeats a value whose size is a power of two, up to 128 bytes.
   template <typename T>
   absl::StatusOr<Event> Fill(const DeviceArray& to,
@@ -151,6 +169,13 @@ class Context {
   // Of the request, only the kernel, the launch, the arguments and the symbols may be set. A
   // context's kernels are all OpenCL or all CUDA.
   absl::StatusOr<Event> Launch(const Request& launch);
+  // For front ends that check their own arguments. Each binding that has a `buffer` gets the next
+  // of `arrays`. Its `written` counts only if the kernel's signature does not tell.
+  absl::StatusOr<Event> Launch(const Kernel& kernel, v1::Call call,
+                               std::span<const DeviceArray> arrays);
+  // Waits for a device to build a source whose target is not v1::KERNEL. If that fails, so does the
+  // context, with the compiler's log.
+  absl::StatusOr<v1::ProgramInterface> Build(const Kernel& program);
 
   // Waits for the array's values as the commands so far leave them.
   absl::StatusOr<Array> Read(const DeviceArray& from, absl::Time deadline = absl::InfiniteFuture());

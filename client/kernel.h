@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,6 +36,14 @@ struct KernelOptions {
   std::filesystem::path binary;
   // The board that the binary is for, as in v1::Binary. By default it is read from the binary.
   std::string board;
+
+  // The rest are for the OpenCL driver. `target` and `device` are as in v1::KernelSource.
+  v1::Target target = v1::KERNEL;
+  std::optional<v1::VirtualDevice> device;
+  // The text of headers by their names, which are found before any file.
+  std::map<std::string, std::string> headers;
+  // If set, this is the content of `binary`, which then only names it.
+  std::optional<std::string> binary_content;
 };
 
 // Returned by Client::Load. Immutable, cheap to copy, and usable with any client.

@@ -38,15 +38,17 @@ struct KernelBuffer {
   bool written = false;
 };
 
-// One entry point, built for one device.
+// One entry point, built for one device. For a target other than KERNEL it is only a description.
 class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  // Serialises the kernel for Backend::Load.
+  // Serialises the kernel for Backend::Load. Empty if compiling it again would be as quick.
   virtual absl::StatusOr<std::string> Export() const = 0;
   // Whether it is known to have mutable variables in global memory.
   virtual bool has_variables() const { return false; }
+  // Set only for a target other than KERNEL, which cannot be launched.
+  virtual const v1::ProgramInterface* description() const { return nullptr; }
 };
 
 using KernelOrError = absl::StatusOr<std::unique_ptr<Kernel>>;
@@ -87,6 +89,9 @@ class Queue {
   virtual absl::Status Read(const View& from, std::span<char> bytes) = 0;
   // The views do not overlap.
   virtual absl::Status Copy(const View& from, const View& to) = 0;
+  // The views are those of the two sides' ranges, and the copy is valid.
+  virtual absl::Status CopyRectangle(const View& from, const View& to,
+                                     const v1::Command::CopyRectangle& copy) = 0;
   // The pattern is as in v1::Command::Fill.
   virtual absl::Status Fill(const View& to, std::span<const char> pattern) = 0;
   // `buffers` has an element for each of the call's bindings, and needs only their sizes as yet.

@@ -71,6 +71,10 @@ absl::Status CommandRunner::Enqueue(const v1::Command& command) {
       return Fill(command.fill());
     case v1::Command::kLaunch:
       return Launch(command.launch());
+    case v1::Command::kCopyRectangle:
+      return CopyRectangle(command.copy_rectangle());
+    case v1::Command::kBuild:
+      return Describe(command.build());
     case v1::Command::KIND_NOT_SET:
       break;
   }
@@ -119,6 +123,29 @@ absl::Status CommandRunner::Copy(const v1::Command::Copy& copy) {
   return queue_.Copy(views[0], views[1]);
 }
 
+absl::Status CommandRunner::CopyRectangle(const v1::Command::CopyRectangle& copy) {
+  ENCKE_ASSIGN(const auto views,
+               parts_.memory.Pin(std::array{&copy.from().range(), &copy.to().range()}));
+  if (schema::IsValid(copy)) return queue_.CopyRectangle(views[0], views[1], copy);
+  return LaunchRefused("a rectangle must span each of its two ranges");
+}
+
+Kernel* CommandRunner::KernelNamed(const std::string& name) const {
+  const size_t position = std::ranges::find(execute_.kernels(), name) - execute_.kernels().begin();
+  return position < kernels_.size() ? kernels_[position] : nullptr;
+}
+
+absl::Status CommandRunner::Describe(const std::string& program) {
+  const Kernel* built = KernelNamed(program);
+  if (built == nullptr || built->description() == nullptr) {
+    return LaunchRefused("a build is of a whole program or of a compiled object");
+  }
+  const std::string description = built->description()->SerializeAsString();
+  ENCKE_ASSIGN(const std::span<char> place, AddData(description.size()));
+  CopyBytesTo(description, place.data());
+  return absl::OkStatus();
+}
+
 absl::Status CommandRunner::Fill(const v1::Command::Fill& fill) {
   ENCKE_ASSIGN(const View to, Pin(fill.range()));
   if (!schema::PatternFits(fill.pattern().size(), fill.range())) {
@@ -129,17 +156,16 @@ absl::Status CommandRunner::Fill(const v1::Command::Fill& fill) {
 
 absl::Status CommandRunner::Launch(const v1::Command::Launch& launch) {
   const v1::Call& call = launch.call();
-  const auto& names = execute_.kernels();
-  const size_t kernel = std::ranges::find(names, launch.kernel()) - names.begin();
-  if (kernel == kernels_.size() || !call.steps().empty() || call.rounds() > 1) {
+  Kernel* const kernel = KernelNamed(launch.kernel());
+  if (kernel == nullptr || !call.steps().empty() || call.rounds() > 1) {
     return LaunchRefused("a command launches one known kernel, once");
   }
-  if (launch.refuse_variables() && kernels_[kernel]->has_variables()) {
+  if (launch.refuse_variables() && kernel->has_variables()) {
     return LaunchRefused("the kernel has __device__ variables, which a context does not keep; ",
                          "give its source too if it only reads them, or else pass them as arrays");
   }
   ENCKE_ASSIGN(std::vector<HostBuffer> host, parts_.staging.Stage(call, files_));
-  ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, kernels_.subspan(kernel, 1)));
+  ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, {&kernel, 1}));
   ENCKE_ASSIGN(std::vector<View> views,
                parts_.memory.Pin({launch.ranges().data(), size_t{0} + launch.ranges_size()}));
   QueuedCall queued(parts_.backend, call, host);

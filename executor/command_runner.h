@@ -34,8 +34,13 @@ class CommandRunner {
   absl::Status Write(const v1::Command::Move& write);
   absl::Status Read(const v1::Command::Move& read);
   absl::Status Copy(const v1::Command::Copy& copy);
+  absl::Status CopyRectangle(const v1::Command::CopyRectangle& copy);
+  // The program has been built already, as each of the batch's kernels has.
+  absl::Status Describe(const std::string& program);
   absl::Status Fill(const v1::Command::Fill& fill);
   absl::Status Launch(const v1::Command::Launch& launch);
+  // Null if `execute` does not name it.
+  Kernel* KernelNamed(const std::string& name) const;
   absl::StatusOr<View> Pin(const v1::MemoryRange& range);
   // Makes room for this many bytes in the completion.
   absl::StatusOr<std::span<char>> AddData(uint64_t size_bytes);

@@ -18,6 +18,7 @@ absl::Status CheckFiles(const v1::Program& program) {
       return Failed(v1::Failure::BUILD, absl::StrCat("'", name, "' is not a plain file name"));
     }
   }
+  for (const v1::Program& linked : program.linked()) ENCKE_TRY(CheckFiles(linked));
   return absl::OkStatus();
 }
 
@@ -63,6 +64,7 @@ KernelOrError KernelCache::LoadOrCompile(const v1::Program& program, bool transi
   }
   ENCKE_ASSIGN(std::unique_ptr<Kernel> kernel, backend_.Compile(program, disk_.scratch()));
   const absl::StatusOr<std::string> binary = kernel->Export();
+  if (binary.ok() && binary->empty()) return kernel;
   const absl::Status stored = binary.ok() ? disk_.Store(key, *binary) : binary.status();
   if (!stored.ok()) Log("the build was not cached: ", stored.message());
   return kernel;

@@ -29,7 +29,9 @@ absl::StatusOr<Schedule> Schedule::Of(const v1::Call& call, std::span<Kernel* co
 }
 
 absl::Status Schedule::Add(const v1::Call& step, std::span<Kernel* const> kernels) {
-  if (step.kernel() >= kernels.size()) return LaunchRefused("a step has no kernel");
+  if (step.kernel() >= kernels.size() || kernels[step.kernel()]->description() != nullptr) {
+    return LaunchRefused("a step has no kernel");
+  }
   Slots slots(step.bindings_size());
   for (int position = 0; position < step.bindings_size(); ++position) {
     const v1::Binding& binding = step.bindings(position);

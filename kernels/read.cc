@@ -73,6 +73,7 @@ absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source, const Limi
 void SetBinary(const v1::KernelSource& source, v1::Program& program) {
   program.set_api(source.api());
   if (program.entry().empty()) program.set_entry(source.entry());
+  program.set_target(source.target());
   program.clear_files();
   program.clear_build_options();
   program.clear_hazards();

@@ -16,6 +16,7 @@ namespace encke::kernels {
 namespace {
 
 constexpr size_t kMaxNameBytes = 4096;
+constexpr int kMaxLinkedSources = 255;
 // The allowance, beyond the text, for names, options and a small binary.
 constexpr uint64_t kMaxNamesBytes = 1 * kMiB;
 
@@ -85,6 +86,33 @@ absl::Status CheckBinary(const v1::Binary& binary, v1::Api api) {
   return CheckName("the binary's buffer", content.buffer());
 }
 
+// What only the OpenCL driver's sources have.
+absl::Status CheckDriverFields(const v1::KernelSource& source) {
+  if (source.target() == v1::KERNEL && !source.has_device() && source.linked().empty()) {
+    return absl::OkStatus();
+  }
+  if (source.api() != v1::API_OPENCL || !v1::Target_IsValid(source.target()) ||
+      !(source.has_device() || source.has_binary())) {
+    return Invalid("a target or linked sources go with OpenCL and a virtual device");
+  }
+  for (const std::string& extension : source.device().extensions()) {
+    if (extension.find_first_of("=(") != std::string::npos || !CheckDefine(extension).ok()) {
+      return Invalid("the extension '", Printable(extension), "' is not a name");
+    }
+  }
+  if (source.linked_size() > kMaxLinkedSources) {
+    return Invalid("a program is linked from at most ", kMaxLinkedSources + 1, " sources");
+  }
+  for (const v1::KernelSource& linked : source.linked()) {
+    if (source.has_binary() || linked.has_binary() || !linked.has_device() ||
+        !linked.linked().empty()) {
+      return Invalid("only plain OpenCL sources for a virtual device can be linked");
+    }
+    ENCKE_TRY(CheckSource(linked));
+  }
+  return absl::OkStatus();
+}
+
 // Measures the shortest chain to each header, since guarded headers may include each other.
 uint64_t IncludeDepth(const v1::KernelSource& source) {
   if (source.files().empty()) return 0;
@@ -142,6 +170,7 @@ absl::Status CheckSource(const v1::KernelSource& source) {
     }
   }
   ENCKE_TRY(CheckBuildOptions(source));
+  ENCKE_TRY(CheckDriverFields(source));
   if (source.entry().size() > kMaxNameBytes || HasControls(source.entry())) {
     return Invalid("the kernel's name must be one line of at most ", kMaxNameBytes, " bytes");
   }
@@ -152,6 +181,10 @@ absl::Status CheckSource(const v1::KernelSource& source, const Limits& limits) {
   constexpr char kUseBuffers[] = "pass large tables as buffers";
   ENCKE_TRY(CheckSource(source));
   uint64_t total_bytes = 0;
+  for (const v1::KernelSource& linked : source.linked()) {
+    ENCKE_TRY(CheckSource(linked, limits));
+    for (const v1::SourceFile& file : linked.files()) total_bytes += file.text().size();
+  }
   for (const v1::SourceFile& file : source.files()) {
     total_bytes += file.text().size();
     if (&file == &source.files(0)) continue;

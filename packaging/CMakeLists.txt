@@ -6,6 +6,7 @@ set(root ${PROJECT_SOURCE_DIR})
 install(TARGETS encke DESTINATION bin COMPONENT runtime)
 install(TARGETS encke-reader encke-executor-opencl encke-executor-cuda encke-fabric
         DESTINATION libexec/encke COMPONENT runtime)
+install(TARGETS encke-opencl encke-opencl-core DESTINATION lib/encke COMPONENT runtime)
 install(DIRECTORY ${root}/proto/encke/v1 DESTINATION share/encke/proto/encke COMPONENT runtime)
 install(DIRECTORY ${root}/docs ${root}/examples ${root}/deploy DESTINATION share/doc/encke
         USE_SOURCE_PERMISSIONS COMPONENT runtime PATTERN __pycache__ EXCLUDE)
@@ -27,21 +28,8 @@ install(FILES ${here}/encke.1.gz DESTINATION share/man/man1 COMPONENT runtime)
 install(FILES ${here}/encke.bash DESTINATION share/bash-completion/completions RENAME encke
         COMPONENT runtime)
 
-# The client with all of Encke's that it needs, as one library.
-file(CONFIGURE OUTPUT nothing.cc CONTENT "")
-add_library(encke_shared_client SHARED ${here}/nothing.cc)
-set_target_properties(encke_shared_client PROPERTIES
-  OUTPUT_NAME encke EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0 UNITY_BUILD OFF
-  EXPORT_COMPILE_COMMANDS OFF LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-target_sources(encke_shared_client PRIVATE $<TARGET_OBJECTS:encke_client>
-               $<TARGET_OBJECTS:encke_proto>)
-target_link_libraries(encke_shared_client
-  PUBLIC absl::statusor absl::strings absl::time protobuf::libprotobuf
-  PRIVATE encke_client)
-target_compile_features(encke_shared_client PUBLIC cxx_std_20)
-target_include_directories(encke_shared_client INTERFACE $<INSTALL_INTERFACE:include/encke>)
-install(TARGETS encke_shared_client EXPORT Encke LIBRARY DESTINATION lib COMPONENT dev)
-
+install(TARGETS encke_shared_client EXPORT Encke
+        LIBRARY DESTINATION lib COMPONENT runtime NAMELINK_COMPONENT dev)
 foreach(header base/numpy_types.h base/status.h client/array.h client/buffer.h
                client/client.h client/context.h client/device_array.h client/job.h client/kernel.h
                client/npy.h client/request.h client/shared_array.h transport/extent.h)
@@ -56,7 +44,7 @@ write_basic_package_version_file(EnckeConfigVersion.cmake COMPATIBILITY AnyNewer
 install(FILES EnckeConfig.cmake ${here}/EnckeConfigVersion.cmake DESTINATION lib/cmake/Encke
         COMPONENT dev)
 
-add_custom_target(encke_installables DEPENDS encke_manuals encke_shared_client encke-reader
+add_custom_target(encke_installables DEPENDS encke_manuals encke-opencl encke-reader
                   encke-executor-opencl encke-executor-cuda encke-fabric)
 
 set(CPACK_GENERATOR DEB)
@@ -71,14 +59,14 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME encke)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The broker, the worker and the command line.")
+set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The broker, the worker, the command line and the OpenCL driver.")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS "pocl-opencl-icd | opencl-icd, ibverbs-providers")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "bash-completion, etcd-server, libdapl2")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/postinst)
 set(CPACK_DEBIAN_DEV_PACKAGE_NAME libencke-dev)
 set(CPACK_DEBIAN_DEV_PACKAGE_SECTION libdevel)
-set(CPACK_DEBIAN_DEV_DESCRIPTION "The C++ client library, its headers and its CMake package.")
-set(CPACK_DEBIAN_DEV_PACKAGE_DEPENDS "libabsl-dev, libprotobuf-dev")
+set(CPACK_DEBIAN_DEV_DESCRIPTION "The headers and the CMake package of the C++ client library.")
+set(CPACK_DEBIAN_DEV_PACKAGE_DEPENDS "encke (= ${PROJECT_VERSION}), libabsl-dev, libprotobuf-dev")
 if(PROJECT_IS_TOP_LEVEL)
   include(CPack)
 endif()

@@ -3,7 +3,9 @@
 
 #include <bit>
 #include <cstdint>
+#include <optional>
 
+#include "base/saturating.h"
 #include "base/units.h"
 #include "encke/v1/commands.pb.h"
 
@@ -37,6 +39,24 @@ inline bool Overlap(const v1::MemoryRange& a, const v1::MemoryRange& b) {
 inline bool PatternFits(uint64_t pattern_bytes, const v1::MemoryRange& range) {
   return std::has_single_bit(pattern_bytes) && pattern_bytes <= 128 &&
          range.offset() % pattern_bytes == 0 && range.size_bytes() % pattern_bytes == 0;
+}
+
+// The bytes from a rectangle's first to its last. Unset if its rows or slices would overlap.
+inline std::optional<uint64_t> SpanOf(const v1::Command::CopyRectangle& copy,
+                                      const v1::Command::CopyRectangle::Side& side) {
+  if (copy.row_bytes() == 0 || copy.rows() == 0 || copy.slices() == 0 ||
+      side.row_pitch() < copy.row_bytes() || side.slice_pitch() % side.row_pitch() != 0 ||
+      side.slice_pitch() / side.row_pitch() < copy.rows()) {
+    return std::nullopt;
+  }
+  return SaturatingAdd(SaturatingMultiply(copy.slices() - 1, side.slice_pitch()),
+                       (copy.rows() - 1) * side.row_pitch() + copy.row_bytes());
+}
+
+// Whether each side's range is just what the rectangle spans.
+inline bool IsValid(const v1::Command::CopyRectangle& copy) {
+  return SpanOf(copy, copy.from()) == copy.from().range().size_bytes() &&
+         SpanOf(copy, copy.to()) == copy.to().range().size_bytes();
 }
 
 // Whether a buffer's final bytes come back in the executor's answer.

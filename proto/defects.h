@@ -91,7 +91,9 @@ inline v1::Need MakeHazard(const char* defect, const std::string& cause) {
 inline bool Mentions(const v1::Program& program, absl::string_view text) {
   const auto holds = [&](const std::string& whole) { return absl::StrContains(whole, text); };
   return std::ranges::any_of(program.files(), holds, &v1::ProgramFile::text) ||
-         std::ranges::any_of(program.build_options(), holds);
+         std::ranges::any_of(program.build_options(), holds) ||
+         std::ranges::any_of(program.linked(),
+                             [&](const v1::Program& other) { return Mentions(other, text); });
 }
 
 // False only if the kernel certainly has no barrier and shares no local memory.

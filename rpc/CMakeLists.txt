@@ -12,3 +12,5 @@ encke_library(rpc
   PRIVATE_USES absl::synchronization $<TARGET_NAME_IF_EXISTS:absl::log_globals>
                ${GRPC_LIBRARY} ${GPR_LIBRARY})
 encke_replaceable(rpc ${on_grpc_or_threads})
+# Clients must not register gRPC's standard messages, since their program may have them too.
+set_source_files_properties(server.cc standard_services.cc PROPERTIES UNITY_GROUP server)

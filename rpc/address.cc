@@ -35,21 +35,7 @@ absl::StatusOr<Address> SocketAddress(const fs::path& path) {
 }
 
 absl::StatusOr<Address> DefaultAddress() {
-  const fs::path runtime = GetEnv("XDG_RUNTIME_DIR");
-  const fs::path folder =
-      runtime.is_absolute() ? runtime / "encke" : fs::path(absl::StrCat("/tmp/encke-", geteuid()));
-  // Clients make the folder too, or another user could make it between this check and connecting.
-  if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
-    return SystemError("cannot make ", folder.string(), " for the broker's socket");
-  }
-  struct stat found {};
-  if (lstat(folder.c_str(), &found) != 0) return SystemError("cannot examine ", folder.string());
-  if (!S_ISDIR(found.st_mode) || found.st_uid != geteuid() ||
-      (found.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(folder.string(), " must be a folder that you own and nobody else can open; ",
-                     "remove it, or name another socket with unix:PATH"));
-  }
+  ENCKE_ASSIGN(const fs::path folder, RuntimeFolder());
   return SocketAddress(folder / "broker.sock");
 }
 
@@ -74,6 +60,27 @@ absl::StatusOr<Address> TcpAddress(absl::string_view text) {
 }
 
 }  // namespace
+
+absl::StatusOr<fs::path> RuntimeFolder() {
+  const fs::path runtime = GetEnv("XDG_RUNTIME_DIR");
+  // A batch job inherits the variable from a login on another host, where the folder was.
+  const bool usable = runtime.is_absolute() && access(runtime.c_str(), F_OK) == 0;
+  const fs::path folder =
+      usable ? runtime / "encke" : fs::path(absl::StrCat("/tmp/encke-", geteuid()));
+  // Clients make the folder too, or another user could make it between this check and connecting.
+  if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    return SystemError("cannot make ", folder.string());
+  }
+  struct stat found {};
+  if (lstat(folder.c_str(), &found) != 0) return SystemError("cannot examine ", folder.string());
+  if (!S_ISDIR(found.st_mode) || found.st_uid != geteuid() ||
+      (found.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(folder.string(), " must be a folder that you own and nobody else can open; ",
+                     "remove it, or name another socket with unix:PATH"));
+  }
+  return folder;
+}
 
 std::string Address::ToString() const {
   if (!is_tcp()) return "unix:" + path;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ struct Address {
   bool is_tcp() const { return path.empty(); }
   std::string ToString() const;
 };
+
+// The folder of the default socket, which only this user can open. It is made if need be.
+absl::StatusOr<std::filesystem::path> RuntimeFolder();
 
 // Parses a comma-separated list. An empty list gives the default address: a socket in a folder that
 // only this user can open. TCP addresses are refused unless `tcp_allowed`.

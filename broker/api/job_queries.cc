@@ -275,6 +275,34 @@ v1::DeviceList ListDevices(Core& core) {
   return list;
 }
 
+absl::StatusOr<v1::DeviceList> SelectDevices(Core& core, const v1::ListDevicesRequest& request) {
+  ENCKE_TRY(CheckSelectors("--require", request.require()));
+  ENCKE_TRY(CheckSelectors("--prefer", request.prefer()));
+  v1::DeviceList list = ListDevices(core);
+  const auto matching = [&list](const Selector& selector) {
+    v1::DeviceList kept;
+    for (const v1::Device& device : list.devices()) {
+      const auto matches = [&](const v1::Runtime& runtime) {
+        return !selector.Mismatch(device, runtime);
+      };
+      if (device.state() == v1::Device::READY && std::ranges::any_of(device.runtimes(), matches)) {
+        *kept.add_devices() = device;
+      }
+    }
+    return kept;
+  };
+  for (const std::string& text : request.require()) {
+    ENCKE_ASSIGN(const Selector selector, Selector::Parse(text));
+    list = matching(selector);
+  }
+  for (const std::string& text : request.prefer()) {
+    ENCKE_ASSIGN(const Selector selector, Selector::Parse(text));
+    if (v1::DeviceList preferred = matching(selector); !preferred.devices().empty())
+      return preferred;
+  }
+  return list;
+}
+
 absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& request) {
   const std::string& name = request.name();
   const auto named = [&] {

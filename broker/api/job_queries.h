@@ -26,6 +26,7 @@ absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,
                                         const v1::JobNames& names);
 
 v1::DeviceList ListDevices(Core& core);
+absl::StatusOr<v1::DeviceList> SelectDevices(Core& core, const v1::ListDevicesRequest& request);
 absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& request);
 
 }  // namespace encke::broker

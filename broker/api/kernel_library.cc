@@ -18,6 +18,7 @@ v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading)
   v1::PreparedKernel prepared;
   prepared.set_hash(hash);
   if (reading.has_signature()) *prepared.mutable_signature() = reading.signature();
+  if (reading.has_interface()) *prepared.mutable_interface() = reading.interface();
   prepared.set_diagnostics(reading.diagnostics());
   prepared.set_port_refusal(reading.has_port() ? reading.port().refusal() : "it is a binary");
   return prepared;
@@ -50,6 +51,7 @@ void KernelLibrary::Observe(const tuplespace::Change& change) {
   if (!Written(change)) return;
   auto kernel = schema::Body<v1::Kernel>(tuple);
   kernel.mutable_reading()->mutable_program()->clear_files();
+  kernel.mutable_reading()->mutable_program()->clear_linked();
   if (kernel.reading().has_port()) kernel.mutable_reading()->mutable_port()->clear_program();
   // Copy instead of moving, since the cleared files keep their memory.
   readings_[tuple.key()] = kernel.reading();

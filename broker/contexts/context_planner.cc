@@ -17,16 +17,17 @@ constexpr double kLeastSavedSeconds = 1;
 // A lost worker is avoided for this long, by when its lease has ended or it is back.
 constexpr absl::Duration kAvoidLostFor = absl::Seconds(15);
 
-// A context is expected to go on as it has lately, for as long again as it has run.
-v1::Workload ExpectedWorkload(const v1::Context& context, std::string& kernel) {
-  const v1::ContextNeeds& needs = context.request().needs();
-  const v1::ContextUsage& usage = context.usage();
+// A context is expected to go on as it has lately, for as long again as it has run. `measured` is
+// the context itself, or an earlier run of its program.
+v1::Workload ExpectedWorkload(const v1::ContextNeeds& needs, const v1::Context& measured,
+                              std::string& kernel) {
+  const v1::ContextUsage& usage = measured.usage();
   v1::Workload workload;
   double launches = 1;
   if (usage.launch_seconds() > 0) {
     kernel = usage.kernel();
     workload = usage.workload();
-    launches = std::clamp(context.busy_seconds() / usage.launch_seconds(), 1.0, 1e12);
+    launches = std::clamp(measured.busy_seconds() / usage.launch_seconds(), 1.0, 1e12);
   } else if (!needs.kernels().empty()) {
     const auto operations = [](const auto& use) { return use.workload().operations(); };
     const auto& heaviest = *std::ranges::max_element(needs.kernels(), {}, operations);
@@ -39,7 +40,7 @@ v1::Workload ExpectedWorkload(const v1::Context& context, std::string& kernel) {
 }
 
 // To the planner, a context is a sequence with a step for each use of a kernel.
-v1::Request AsRequest(const v1::Context& context) {
+v1::Request AsRequest(const v1::Context& context, const v1::Context& measured) {
   const v1::ReserveRequest& asked = context.request();
   v1::Request request;
   request.set_user(context.user());
@@ -47,7 +48,7 @@ v1::Request AsRequest(const v1::Context& context) {
   *request.mutable_prefer() = asked.prefer();
   request.set_no_port(asked.no_port() && !asked.needs().kernels().empty());
   *request.mutable_call()->mutable_workload() =
-      ExpectedWorkload(context, *request.mutable_kernel());
+      ExpectedWorkload(asked.needs(), measured, *request.mutable_kernel());
   for (const v1::ContextNeeds::KernelUse& use : asked.needs().kernels()) {
     v1::Call& step = *request.mutable_call()->add_steps();
     step.set_kernel(request.kernels_size());
@@ -87,6 +88,7 @@ SchedulingClass ClassOf(const Matchmaker& matchmaker, const v1::Context& context
         KernelFacts{.native = {.api = v1::API_OPENCL}, .port = KernelNeeds{.api = v1::API_CUDA}});
   }
   job_class.is_context = true;
+  job_class.for_jobs = context.for_jobs();
   job_class.total_bytes = std::max(needs.bytes(), IsReserved(context) ? context.bytes() : 0);
   job_class.largest_buffer_bytes = needs.largest_bytes();
   job_class.sent_bytes = job_class.total_bytes;
@@ -98,9 +100,10 @@ SchedulingClass ClassOf(const Matchmaker& matchmaker, const v1::Context& context
 }  // namespace
 
 ContextPlanner::ContextPlanner(const Matchmaker& matchmaker, const BufferCatalog& catalog,
-                               const v1::Context& context, absl::Time now)
+                               const v1::Context& context, absl::Time now,
+                               const v1::Context* earlier_run)
     : context_(context), now_(now), pool_(matchmaker.pool()), planner_(pool_, catalog, now) {
-  const v1::Request request = AsRequest(context);
+  const v1::Request request = AsRequest(context, earlier_run != nullptr ? *earlier_run : context);
   job_class_ = ClassOf(matchmaker, context, request, now);
   eligibility_ = Eligibility::Of(job_class_, pool_);
   work_ = Work::Of(request);

@@ -11,8 +11,10 @@ namespace encke::broker {
 // For one context at one instant.
 class ContextPlanner {
  public:
+  // With `earlier_run`, the context is expected to do as that one did.
   ContextPlanner(const Matchmaker& matchmaker, const BufferCatalog& catalog,
-                 const v1::Context& context, absl::Time now);
+                 const v1::Context& context, absl::Time now,
+                 const v1::Context* earlier_run = nullptr);
 
   // The decision may choose no device.
   v1::Decision Place();

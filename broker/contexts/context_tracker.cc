@@ -80,6 +80,7 @@ std::vector<v1::Transaction> ContextTracker::Step(absl::Time now) {
     }
     SetLoad(key, context ? &*context : nullptr, tracked);
     if (!context || !IsOpen(*context)) tracked_.erase(key);
+    if (context && !IsOpen(*context)) history_.Note(*context);
   }
   for (const std::string& key : std::exchange(answered_, {})) {
     v1::Transaction& consume = transactions.emplace_back();
@@ -149,7 +150,8 @@ std::optional<v1::Failure> ContextTracker::WhyEnded(const std::string& assignmen
 void ContextTracker::Place(v1::Context& context, absl::Time now,
                            v1::Transaction& transaction) const {
   const v1::ReserveRequest& request = context.request();
-  ContextPlanner planner(matchmaker_, catalog_, context, now);
+  const v1::Context* earlier_run = history_.EarlierRunOf(context);
+  ContextPlanner planner(matchmaker_, catalog_, context, now, earlier_run);
   v1::Decision decision = planner.Place();
   if (decision.chosen().empty() && !planner.launch_is_impossible()) {
     return context.set_blocked(decision.reason());
@@ -166,6 +168,10 @@ void ContextTracker::Place(v1::Context& context, absl::Time now,
     *reservation.mutable_ended() = schema::MakeFailure(
         v1::Failure::LAUNCH, absl::StrCat("no device can launch this (", decision.reason(), ")"));
     return;
+  }
+  if (earlier_run != nullptr) {
+    absl::StrAppend(decision.mutable_reason(), "; the program is expected to do as it did in ",
+                    earlier_run->id());
   }
   const PoolDevice& device = matchmaker_.pool().devices().at(decision.chosen());
   const v1::Api ported_to = decision.implementation().ported_to();

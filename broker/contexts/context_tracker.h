@@ -9,6 +9,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
+#include "broker/contexts/program_history.h"
 #include "broker/placement/matchmaker.h"
 #include "encke/v1/context.pb.h"
 
@@ -51,6 +52,7 @@ class ContextTracker {
   absl::btree_set<std::string> dirty_;
   // The keys under which workers have written reports or usage, which may be of old epochs.
   absl::btree_set<std::string> answered_;
+  ProgramHistory history_;
   bool devices_changed_ = false;
 };
 

@@ -54,6 +54,7 @@ absl::Status CheckReserveRequest(const v1::ReserveRequest& request, const Readin
   }
   ENCKE_TRY(CheckName("a context's id", request.id()));
   ENCKE_TRY(CheckName("the holder", request.holder()));
+  if (!request.program().empty()) ENCKE_TRY(CheckName("the program", request.program()));
   if (request.epoch() == 0 || request.epoch() > UINT32_MAX ||
       request.ticket_hash().size() != kTicketHashBytes) {
     return Invalid("a reservation needs an epoch from 1, and the SHA-256 of its ticket");

@@ -95,9 +95,9 @@ void Leader::AddMethods(rpc::Methods& methods) {
         *stream, usage_.Report(stream->identity, absl::FromUnixMicros(request.since_unix_us())));
   });
   methods[Method("ListDevices")] =
-      Unary<v1::ListDevicesRequest>([this](const StreamPtr& stream, const auto&) {
-        v1::DeviceList list = ListDevices(core_);
-        *list.mutable_lost() = lost_workers_.List(Now());
+      Unary<v1::ListDevicesRequest>([this](const StreamPtr& stream, const auto& request) {
+        absl::StatusOr<v1::DeviceList> list = SelectDevices(core_, request);
+        if (list.ok()) *list->mutable_lost() = lost_workers_.List(Now());
         Reply<v1::DeviceList>(*stream, list);
       });
   interceptor_.Wrap(methods);

@@ -144,8 +144,9 @@ Reason Unwanted(const SchedulingClass& job_class, const Candidate& candidate,
   for (const Selector& selector : candidate.variant->require) {
     if (Reason why = selector.Mismatch(device, runtime)) return "the variant requires " + *why;
   }
-  if (job_class.is_context && device.kind() == v1::Device::FPGA) {
-    return "an FPGA serves one process at a time, so it takes only jobs";
+  if (job_class.is_context && device.kind() == v1::Device::FPGA &&
+      (job_class.for_jobs || !candidate.needs().binary)) {
+    return "an FPGA serves one process at a time, so it takes only jobs and its own binaries";
   }
   if ((job_class.is_context || job_class.zeroes_arrays) && runtime.revision() < 1) {
     return "its worker is too old for this; upgrade it";

@@ -92,6 +92,8 @@ struct SchedulingClass {
   std::vector<std::string> kernels;
   bool no_port = false;
   bool is_context = false;
+  // As in v1::ReserveRequest.
+  bool for_jobs = false;
   // A step has a Binding.zeroed.
   bool zeroes_arrays = false;
   std::vector<Selector> require;

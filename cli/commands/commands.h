@@ -18,6 +18,7 @@ void AddContextsCommand(Syntax& program);
 void AddDevicesCommand(Syntax& program);
 void AddDoctorCommand(Syntax& program);
 void AddDrainCommands(Syntax& program);
+void AddExecCommand(Syntax& program);
 void AddExplainCommand(Syntax& program);
 void AddFabricCommand(Syntax& program);
 void AddForgetCommand(Syntax& program);

@@ -75,6 +75,9 @@ class Syntax {
     return option->type_name(placeholder)->allow_extra_args(name.front() != '-')->group(section_);
   }
 
+  // The words from the first positional argument on are then all positional.
+  void EndFlagsAtFirstPositional() { app_.positionals_at_end(); }
+
   // In the help, the flags that are declared from now on come under this title.
   void Section(const std::string& title) { section_ = title; }
   void Footer(const std::string& text) { app_.footer(text); }

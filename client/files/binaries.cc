@@ -108,9 +108,10 @@ v1::Binary::Format BinaryFormatOf(const std::filesystem::path& path) {
 }
 
 absl::StatusOr<BinaryFile> BinaryFile::Read(const std::filesystem::path& path,
-                                            const std::string& board) {
+                                            const std::string& board,
+                                            const std::optional<std::string>& given) {
   BinaryFile file;
-  ENCKE_ASSIGN(file.bytes, ReadFile(path, kMaxBinaryBytes));
+  ENCKE_ASSIGN(file.bytes, given ? *given : ReadFile(path, kMaxBinaryBytes));
   v1::Binary& binary = file.message;
   binary.set_format(BinaryFormatOf(path));
   binary.set_name(ValidUtf8(path.filename().string()));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -14,8 +15,10 @@ v1::Binary::Format BinaryFormatOf(const std::filesystem::path& path);
 
 struct BinaryFile {
   // If `board` is empty, it is read from the file, where the format records one.
+  // With `given`, the path only names that content.
   static absl::StatusOr<BinaryFile> Read(const std::filesystem::path& path,
-                                         const std::string& board);
+                                         const std::string& board,
+                                         const std::optional<std::string>& given = std::nullopt);
 
   v1::Api api() const;
 

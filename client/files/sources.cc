@@ -31,13 +31,16 @@ absl::StatusOr<Sources> Sources::Read(const KernelOptions& options,
                                       const std::string& buffer_prefix) {
   Sources sources;
   sources.include_dirs_ = options.include_dirs;
+  sources.headers_ = options.headers;
   v1::KernelSource& source = sources.source_;
+  source.set_target(options.target);
+  if (options.device) *source.mutable_device() = *options.device;
   source.set_entry(ValidUtf8(options.name));
   const bool is_binary = !options.text && BinaryFormatOf(options.path) != v1::Binary::OPENCL;
   if (is_binary || !options.binary.empty()) {
     if (is_binary && !options.binary.empty()) return Invalid("give one binary, and its source");
-    ENCKE_ASSIGN(BinaryFile file,
-                 BinaryFile::Read(is_binary ? options.path : options.binary, options.board));
+    ENCKE_ASSIGN(BinaryFile file, BinaryFile::Read(is_binary ? options.path : options.binary,
+                                                   options.board, options.binary_content));
     source.set_api(file.api());
     v1::Array& content = *file.message.mutable_content();
     if (content.has_buffer()) content.mutable_buffer()->insert(0, buffer_prefix);
@@ -85,7 +88,11 @@ absl::Status Sources::Answer(const v1::WantedInclude& wanted) {
   }
   v1::Include include;
   include.set_spelling(wanted.spelling());
-  if (const std::optional<fs::path> path = Find(wanted)) {
+  if (const std::optional<fs::path> name = FindInMemory(wanted)) {
+    const auto [known, is_new] = index_by_real_path_.emplace(*name, source_.files_size());
+    if (is_new) ENCKE_TRY(AddText(*name, headers_.at(*name)).status());
+    include.set_file(known->second);
+  } else if (const std::optional<fs::path> path = Find(wanted)) {
     ENCKE_ASSIGN(const uint32_t index, AddFile(*path));
     include.set_file(index);
   }
@@ -119,6 +126,14 @@ absl::StatusOr<uint32_t> Sources::AddText(const fs::path& path, std::string text
   file.set_text(std::move(text));
   folders_.push_back(path.parent_path());
   return folders_.size() - 1;
+}
+
+std::optional<fs::path> Sources::FindInMemory(const v1::WantedInclude& wanted) const {
+  for (const fs::path& name : {(folders_[wanted.file()] / wanted.spelling()).lexically_normal(),
+                               fs::path(wanted.spelling())}) {
+    if (headers_.contains(name)) return name;
+  }
+  return std::nullopt;
 }
 
 std::optional<fs::path> Sources::Find(const v1::WantedInclude& wanted) const {

@@ -29,11 +29,13 @@ class Sources {
   // Returns the file's index. A file that is reached by several paths is added once.
   absl::StatusOr<uint32_t> AddFile(const std::filesystem::path& path);
   absl::StatusOr<uint32_t> AddText(const std::filesystem::path& path, std::string text);
+  std::optional<std::filesystem::path> FindInMemory(const v1::WantedInclude& wanted) const;
   std::optional<std::filesystem::path> Find(const v1::WantedInclude& wanted) const;
 
   v1::KernelSource source_;
   std::string binary_bytes_;
   std::vector<std::filesystem::path> include_dirs_;
+  std::map<std::string, std::string> headers_;
   // The folder of each file in `source_`.
   std::vector<std::filesystem::path> folders_;
   std::map<std::filesystem::path, uint32_t> index_by_real_path_;

@@ -16,13 +16,13 @@ nanobind_add_module(_core BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_
   NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK
   native/calls.cc native/client.cc native/contexts.cc native/messages.cc native/module.cc
   native/requests.cc)
-target_link_libraries(_core PRIVATE encke_client)
+target_link_libraries(_core PRIVATE encke_client_user)
 _encke_common(_core)
 # A process may have other copies of gRPC, protobuf and Abseil, so only the entry point is exported.
 target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 set(package ${PROJECT_BINARY_DIR}/python/encke)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD ON
-                      UNITY_BUILD_BATCH_SIZE 0)
+                      UNITY_BUILD_BATCH_SIZE 0 INSTALL_RPATH $ORIGIN/lib)
 if(SKBUILD)
   return()
 endif()

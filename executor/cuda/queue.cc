@@ -65,6 +65,22 @@ absl::Status Queue::Copy(const View& from, const View& to) {
   return copier_.Copy(AddressOf(from), AddressOf(to), to.size_bytes);
 }
 
+absl::Status Queue::CopyRectangle(const View& from, const View& to,
+                                  const v1::Command::CopyRectangle& copy) {
+  ENCKE_TRY(OrderCopy(from, /*written=*/false));
+  ENCKE_TRY(OrderCopy(to, /*written=*/true));
+  for (uint64_t slice = 0; slice < copy.slices(); ++slice) {
+    for (uint64_t row = 0; row < copy.rows(); ++row) {
+      const auto start = [&](const v1::Command::CopyRectangle::Side& side) {
+        return slice * side.slice_pitch() + row * side.row_pitch();
+      };
+      ENCKE_TRY(copier_.Copy(AddressOf(from) + start(copy.from()), AddressOf(to) + start(copy.to()),
+                             copy.row_bytes()));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Queue::Fill(const View& to, std::span<const char> pattern) {
   ENCKE_TRY(OrderCopy(to, /*written=*/true));
   return copier_.Fill(AddressOf(to), to.size_bytes, pattern);

@@ -21,6 +21,8 @@ class Queue final : public executor::Queue {
   absl::Status Write(const executor::View& to, std::span<const char> bytes) override;
   absl::Status Read(const executor::View& from, std::span<char> bytes) override;
   absl::Status Copy(const executor::View& from, const executor::View& to) override;
+  absl::Status CopyRectangle(const executor::View& from, const executor::View& to,
+                             const v1::Command::CopyRectangle& copy) override;
   absl::Status Fill(const executor::View& to, std::span<const char> pattern) override;
   absl::StatusOr<executor::Launcher*> Prepare(const executor::Schedule& schedule,
                                               std::span<const executor::KernelBuffer> buffers,

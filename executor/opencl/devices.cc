@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/defects.h"
+#include "proto/opencl_limits.h"
 
 namespace encke::opencl {
 namespace {
@@ -49,6 +50,8 @@ std::string PlatformText(cl_platform_id platform, cl_platform_info name) {
 }
 
 void AddDevices(cl_platform_id platform, DeviceList& list) {
+  // That platform's device is the pool itself.
+  if (PlatformText(platform, CL_PLATFORM_NAME) == schema::kEnckePlatform) return;
   cl_uint count = 0;
   cl_int code = clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
   std::vector<cl_device_id> devices(code == CL_SUCCESS ? count : 0);
@@ -170,12 +173,60 @@ v1::Device Describe(const ListedDevice& listed) {
   return device;
 }
 
+ContextHandle OpenContext(const ListedDevice& listed, cl_int& code) {
+  const std::array<cl_context_properties, 3> properties = {
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(listed.platform), 0};
+  return ContextHandle(
+      clCreateContext(properties.data(), 1, &listed.device, nullptr, nullptr, &code));
+}
+
+// Those that every kind of image can have.
+std::set<uint32_t> ImageFormats(const ListedDevice& listed) {
+  cl_int code = CL_SUCCESS;
+  const ContextHandle context = OpenContext(listed, code);
+  const auto formats_of = [&](cl_mem_object_type type) {
+    std::vector<cl_image_format> formats(1024);
+    cl_uint count = 0;
+    clGetSupportedImageFormats(context.get(), CL_MEM_READ_WRITE, type, formats.size(),
+                               formats.data(), &count);
+    formats.resize(std::min<size_t>(formats.size(), count));
+    std::set<uint32_t> packed;
+    for (const cl_image_format& format : formats) packed.insert(schema::PackFormat(format));
+    return packed;
+  };
+  if (!context) return {};
+  std::set<uint32_t> common = formats_of(CL_MEM_OBJECT_IMAGE2D);
+  const std::set<uint32_t> volumes = formats_of(CL_MEM_OBJECT_IMAGE3D);
+  std::erase_if(common, [&](uint32_t format) { return !volumes.contains(format); });
+  return common;
+}
+
+v1::OpenClLimits LimitsOf(const ListedDevice& listed) {
+  v1::OpenClLimits limits;
+  for (const schema::DeviceLimit& limit : schema::kDeviceLimits) {
+    v1::OpenClLimits::Value& value = *limits.add_values();
+    value.set_name(limit.name);
+    value.set_value(limit.size_bytes == sizeof(cl_uint)
+                        ? DeviceInfo<cl_uint>(listed.device, limit.name)
+                        : DeviceInfo<cl_ulong>(listed.device, limit.name));
+  }
+  // Asking for the formats opens the device, which would take a board from its executor.
+  if (DeviceInfo<cl_bool>(listed.device, CL_DEVICE_IMAGE_SUPPORT) &&
+      KindOf(listed.device) != v1::Device::FPGA) {
+    for (const uint32_t format : ImageFormats(listed)) limits.add_image_formats(format);
+  }
+  return limits;
+}
+
 }  // namespace
 
 internal::Discovery Discover() {
   const DeviceList list = ListDevices();
   internal::Discovery discovery;
-  for (const ListedDevice& listed : list.devices) *discovery.add_devices() = Describe(listed);
+  for (const ListedDevice& listed : list.devices) {
+    v1::Device& device = *discovery.add_devices() = Describe(listed);
+    *device.mutable_runtimes(0)->mutable_opencl() = LimitsOf(listed);
+  }
   if (list.devices.empty()) discovery.set_problem(absl::StrJoin(list.problems, "; "));
   return discovery;
 }
@@ -200,10 +251,8 @@ absl::StatusOr<Device> OpenDevice(size_t index) {
   device.rounds_correctly = DeviceInfo<cl_device_fp_config>(device.id, CL_DEVICE_SINGLE_FP_CONFIG) &
                             CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
 
-  const std::array<cl_context_properties, 3> properties = {
-      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(listed.platform), 0};
   cl_int code = CL_SUCCESS;
-  device.context.reset(clCreateContext(properties.data(), 1, &device.id, nullptr, nullptr, &code));
+  device.context = OpenContext(listed, code);
   ENCKE_TRY(Check(code, "opening the device"));
   device.queue.reset(
       clCreateCommandQueue(device.context.get(), device.id, CL_QUEUE_PROFILING_ENABLE, &code));

@@ -3,29 +3,18 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "base/saturating.h"
 #include "base/status.h"
 #include "executor/failure.h"
+#include "proto/opencl_limits.h"
 
 namespace encke::opencl {
 namespace {
 
 constexpr std::array<size_t, 3> kOrigin = {0, 0, 0};
 
-struct ChannelType {
-  absl::string_view scalar;
-  size_t bytes;
-  cl_channel_type plain;
-  cl_channel_type normalized;
-};
-
-constexpr ChannelType kChannelTypes[] = {{"float32", 4, CL_FLOAT, CL_FLOAT},
-                                         {"float16", 2, CL_HALF_FLOAT, CL_HALF_FLOAT},
-                                         {"uint8", 1, CL_UNSIGNED_INT8, CL_UNORM_INT8},
-                                         {"uint16", 2, CL_UNSIGNED_INT16, CL_UNORM_INT16},
-                                         {"uint32", 4, CL_UNSIGNED_INT32, 0},
-                                         {"int8", 1, CL_SIGNED_INT8, CL_SNORM_INT8},
-                                         {"int16", 2, CL_SIGNED_INT16, CL_SNORM_INT16},
-                                         {"int32", 4, CL_SIGNED_INT32, 0}};
+using schema::ChannelType;
+using schema::kChannelTypes;
 
 cl_image_desc DescriptionOf(const v1::Image& layout) {
   const int dimensions = layout.extent_size() - layout.layered();
@@ -42,7 +31,12 @@ cl_image_desc DescriptionOf(const v1::Image& layout) {
 }
 
 const ChannelType* ChannelTypeOf(const v1::Image& layout) {
-  return std::ranges::find(kChannelTypes, layout.scalar(), &ChannelType::scalar);
+  return std::ranges::find(kChannelTypes, std::string_view(layout.scalar()), &ChannelType::scalar);
+}
+
+cl_channel_order OrderOf(const v1::Image& layout) {
+  if (layout.channel_order() != 0) return layout.channel_order();
+  return layout.channels() == 1 ? CL_R : (layout.channels() == 2 ? CL_RG : CL_RGBA);
 }
 
 std::string Making(const v1::Image& layout) {
@@ -55,11 +49,13 @@ std::string Making(const v1::Image& layout) {
 absl::Status Image::CheckLayout(const v1::Image& layout, uint64_t buffer_bytes) {
   const ChannelType* type = ChannelTypeOf(layout);
   if (type == std::end(kChannelTypes) || layout.extent_size() > 3 ||
-      layout.extent_size() <= layout.layered() || buffer_bytes == 0) {
+      layout.extent_size() <= layout.layered() || buffer_bytes == 0 ||
+      (layout.buffer_backed() && layout.extent_size() > 1)) {
     return executor::LaunchRefused(Making(layout), " is not possible");
   }
-  uint64_t image_bytes = layout.channels() * type->bytes;
-  for (const uint64_t extent : layout.extent()) image_bytes *= extent;
+  uint64_t image_bytes = schema::ComponentsOf(OrderOf(layout)).size() * type->bytes;
+  for (const uint64_t extent : layout.extent())
+    image_bytes = SaturatingMultiply(image_bytes, extent);
   if (image_bytes == buffer_bytes) return absl::OkStatus();
   return executor::LaunchRefused(Making(layout), " takes other than its buffer's ", buffer_bytes,
                                  " bytes");
@@ -70,11 +66,19 @@ absl::StatusOr<Image> Image::Make(const Device& device, const v1::Image& layout,
   const ChannelType* type = ChannelTypeOf(layout);
   Image image;
   std::ranges::copy(layout.extent(), image.region_.begin());
-  const cl_channel_order order =
-      layout.channels() == 1 ? CL_R : (layout.channels() == 2 ? CL_RG : CL_RGBA);
-  const cl_image_format format = {order, layout.normalized() ? type->normalized : type->plain};
-  const cl_image_desc description = DescriptionOf(layout);
+  const cl_image_format format = {OrderOf(layout),
+                                  layout.normalized() ? type->normalized : type->plain};
+  cl_image_desc description = DescriptionOf(layout);
   cl_int code = CL_SUCCESS;
+  if (layout.buffer_backed()) {
+    image.backing_bytes_ =
+        layout.extent(0) * schema::ComponentsOf(OrderOf(layout)).size() * type->bytes;
+    image.backing_.reset(clCreateBuffer(device.context.get(), CL_MEM_READ_WRITE,
+                                        image.backing_bytes_, nullptr, &code));
+    ENCKE_TRY(Check(code, Making(layout)));
+    description.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER;
+    description.buffer = image.backing_.get();
+  }
   image.memory_.reset(
       clCreateImage(device.context.get(), access, &format, &description, nullptr, &code));
   ENCKE_TRY(Check(code, Making(layout)));
@@ -82,29 +86,35 @@ absl::StatusOr<Image> Image::Make(const Device& device, const v1::Image& layout,
 }
 
 absl::Status Image::FillFrom(cl_command_queue queue, cl_mem buffer, uint64_t offset) const {
+  if (backing_) {
+    return Check(clEnqueueCopyBuffer(queue, buffer, backing_.get(), offset, 0, backing_bytes_, 0,
+                                     nullptr, nullptr),
+                 "filling an image");
+  }
   return Check(clEnqueueCopyBufferToImage(queue, buffer, handle(), offset, kOrigin.data(),
                                           region_.data(), 0, nullptr, nullptr),
                "filling an image");
 }
 
 absl::Status Image::CopyTo(cl_command_queue queue, cl_mem buffer, uint64_t offset) const {
+  if (backing_) {
+    return CheckRun(clEnqueueCopyBuffer(queue, backing_.get(), buffer, 0, offset, backing_bytes_, 0,
+                                        nullptr, nullptr),
+                    "reading an image");
+  }
   return CheckRun(clEnqueueCopyImageToBuffer(queue, handle(), buffer, kOrigin.data(),
                                              region_.data(), offset, 0, nullptr, nullptr),
                   "reading an image");
 }
 
 absl::StatusOr<SamplerHandle> MakeSampler(const Device& device, const v1::Sampler& sampler) {
-  // In the order of Sampler.Addressing.
-  constexpr std::array<cl_addressing_mode, 5> kModes = {
-      CL_ADDRESS_CLAMP_TO_EDGE, CL_ADDRESS_CLAMP, CL_ADDRESS_REPEAT, CL_ADDRESS_MIRRORED_REPEAT,
-      CL_ADDRESS_NONE};
   if (!v1::Sampler::Addressing_IsValid(sampler.addressing())) {
     return executor::LaunchRefused("a sampler has an unknown way of addressing");
   }
   cl_int code = CL_SUCCESS;
-  SamplerHandle made(
-      clCreateSampler(device.context.get(), sampler.normalized(), kModes.at(sampler.addressing()),
-                      sampler.linear() ? CL_FILTER_LINEAR : CL_FILTER_NEAREST, &code));
+  SamplerHandle made(clCreateSampler(
+      device.context.get(), sampler.normalized(), schema::kAddressingModes.at(sampler.addressing()),
+      sampler.linear() ? CL_FILTER_LINEAR : CL_FILTER_NEAREST, &code));
   ENCKE_TRY(Check(code, "making a sampler"));
   return made;
 }

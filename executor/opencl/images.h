@@ -20,6 +20,9 @@ class Image {
   absl::Status CopyTo(cl_command_queue queue, cl_mem buffer, uint64_t offset) const;
 
  private:
+  // The buffer of an image1d_buffer_t.
+  MemoryHandle backing_;
+  size_t backing_bytes_ = 0;
   MemoryHandle memory_;
   std::array<size_t, 3> region_ = {1, 1, 1};
 };

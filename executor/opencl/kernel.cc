@@ -41,6 +41,11 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
 }
 
 absl::StatusOr<std::string> Kernel::Export() const {
+  // For a binary, PoCL would compile every other kernel too. It keeps a cache of its own.
+  if (device_.compiles_at_launch &&
+      Query<size_t>(clGetProgramInfo, program_.get(), CL_PROGRAM_NUM_KERNELS) > 1) {
+    return "";
+  }
   std::string binary(
       Query<size_t>(clGetProgramInfo, program_.get(), CL_PROGRAM_BINARY_SIZES).value_or(0), '\0');
   if (binary.empty()) return absl::UnimplementedError("the runtime gives no binary");

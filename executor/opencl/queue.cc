@@ -120,6 +120,28 @@ absl::Status Queue::Copy(const View& from, const View& to) {
   return NoteCopy(code, event, "copying a buffer on the device");
 }
 
+absl::Status Queue::CopyRectangle(const View& from, const View& to,
+                                  const v1::Command::CopyRectangle& copy) {
+  // Within one buffer, OpenCL takes only equal pitches, and runtimes differ on what overlaps.
+  if (from.memory == to.memory) {
+    ENCKE_ASSIGN(const executor::MemoryPtr staged,
+                 Memory::Create(device_, from.size_bytes, executor::Writers::kAnyCommand));
+    ENCKE_TRY(Copy(from, {staged, 0, from.size_bytes}));
+    return CopyRectangle({staged, 0, from.size_bytes}, to, copy);
+  }
+  ENCKE_ASSIGN(cl_mem source, Use(from, /*written=*/false));
+  ENCKE_ASSIGN(cl_mem target, Use(to, /*written=*/true));
+  const executor::Sizes source_origin = {from.offset, 0, 0};
+  const executor::Sizes target_origin = {to.offset, 0, 0};
+  const executor::Sizes region = {copy.row_bytes(), copy.rows(), copy.slices()};
+  cl_event event = nullptr;
+  const cl_int code =
+      clEnqueueCopyBufferRect(queue_, source, target, source_origin.data(), target_origin.data(),
+                              region.data(), copy.from().row_pitch(), copy.from().slice_pitch(),
+                              copy.to().row_pitch(), copy.to().slice_pitch(), 0, nullptr, &event);
+  return NoteCopy(code, event, "copying a rectangle on the device");
+}
+
 absl::Status Queue::Fill(const View& to, std::span<const char> pattern) {
   ENCKE_ASSIGN(cl_mem buffer, Use(to, /*written=*/true));
   cl_event event = nullptr;

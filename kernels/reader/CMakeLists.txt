@@ -24,14 +24,15 @@ file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" 
 
 encke_library(reading
   SOURCES ast.cc device_macros.cc element_type.cc entry.cc feature_guards.cc flatten.cc group_use.cc
-          images.cc needs.cc options.cc parse.cc reach.cc reader.cc scan.cc signature.cc
-          writes.cc cost/built_ins.cc cost/quantity.cc cost/state.cc cost/tally.cc
+          images.cc needs.cc options.cc parse.cc program_interface.cc reach.cc reader.cc scan.cc
+          signature.cc writes.cc cost/built_ins.cc cost/quantity.cc cost/state.cc cost/tally.cc
           cost/trip_count.cc cost/values.cc cost/walker.cc host/declarations.cc host/device_code.cc
           host/eraser.cc host/headers.cc host/nvcc_environment.cc host/outline.cc host/selection.cc
           host/tokens.cc
   USES encke_kernels ${clang})
 target_include_directories(encke_reading SYSTEM PUBLIC ${ENCKE_LLVM}/include
                            PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_compile_definitions(encke_reading PRIVATE CL_TARGET_OPENCL_VERSION=120)
 # The time is spent in Clang's library, so optimising gains nothing. Its inline allocator poisons
 # memory under a sanitizer, which the library, built without one, never clears.
 target_compile_options(encke_reading PUBLIC -O0 -fno-sanitize=all)

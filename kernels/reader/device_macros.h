@@ -8,6 +8,9 @@
 
 namespace encke::kernels {
 
+// Defined in a program whose macros are those of its KernelSource.device.
+inline constexpr char kVirtualDeviceMacro[] = "__ENCKE__";
+
 // Whether a conditional depends on a device macro, so that devices may compile different code.
 bool TestsDevice(const ScanResult& names);
 
@@ -16,5 +19,7 @@ enum class AssumedDevice { kPlainDevice, kEveryFeature };
 // Returns directives that pin the OpenCL device macros that the source tests to `device`'s values.
 std::string PinDeviceMacros(const v1::KernelSource& source, const ScanResult& names,
                             AssumedDevice device);
+// Likewise for the source's own `device`.
+std::string PinVirtualDevice(const v1::KernelSource& source, const ScanResult& names);
 
 }  // namespace encke::kernels

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
+#include "kernels/reader/device_macros.h"
 
 namespace encke::kernels {
 namespace {
@@ -61,6 +62,9 @@ Flattener::Flattener(const v1::KernelSource& source, std::string pins)
           include.has_file() ? std::optional(include.file()) : std::nullopt;
     }
   }
+  if (!source.has_device()) return;
+  pins_ += PinVirtualDevice(source, names_);
+  names_.defined.insert(kVirtualDeviceMacro);
 }
 
 std::vector<v1::WantedInclude> Flattener::Wanted() const {
@@ -109,6 +113,7 @@ v1::Program Flattener::Flatten() {
   computed_.clear();
   v1::Program program;
   program.set_api(source_.api());
+  program.set_target(source_.target());
   *program.mutable_build_options() = source_.build_options();
   v1::ProgramFile& main = *program.add_files();
   main.set_name(source_.api() == v1::API_CUDA ? "encke-main.cu" : "encke-main.cl");

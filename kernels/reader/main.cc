@@ -25,7 +25,7 @@ constexpr unsigned kPortSeconds = 20;
 // crashes or times out, the first message still lets the kernel run as it was written.
 bool WriteReading(const encke::v1::KernelSource& source) {
   auto [reading, portable] = encke::kernels::ReadSource(source);
-  if (reading.has_program()) {
+  if (reading.has_program() && source.target() == encke::v1::KERNEL) {
     encke::kernels::hazards::AddHazards(*reading.mutable_program(),
                                         encke::schema::MayUseGroups(reading));
   }
@@ -33,7 +33,11 @@ bool WriteReading(const encke::v1::KernelSource& source) {
   if (!reading.has_signature() || source.has_binary()) return true;
   alarm(kPortSeconds);
   encke::v1::Reading rest;
-  *rest.mutable_port() = encke::kernels::PortOf(portable, reading.signature());
+  if (source.linked().empty()) {
+    *rest.mutable_port() = encke::kernels::PortOf(portable, reading.signature());
+  } else {
+    rest.mutable_port()->set_refusal("it is linked from several sources");
+  }
   alarm(0);
   return rest.SerializeToFileDescriptor(STDOUT_FILENO);
 }

@@ -46,8 +46,9 @@ void AddUserOptions(const v1::Program& program, std::vector<std::string>& argume
       arguments.push_back(absl::StrCat("-U", word));
     } else if (cuda && (value_of("-std") || value_of("--std"))) {
       if (absl::StartsWith(word, "c++")) arguments.push_back(absl::StrCat("-std=", word));
-    } else if (!cuda && (absl::StartsWith(word, "-cl-std=") || word == "-cl-fast-relaxed-math" ||
-                         word == "-cl-single-precision-constant")) {
+    } else if (!cuda &&
+               (absl::StartsWith(word, "-cl-std=") || word == "-cl-fast-relaxed-math" ||
+                word == "-cl-single-precision-constant" || word == "-w" || word == "-Werror")) {
       arguments.emplace_back(word);
     }
   }
@@ -57,17 +58,15 @@ void AddUserOptions(const v1::Program& program, std::vector<std::string>& argume
 
 std::vector<std::string> ClangArguments(const v1::Program& program) {
   // Spell checking is off, since a corrected typo would put a guessed type into the signature.
-  std::vector<std::string> arguments = {"-fsyntax-only",
-                                        "-w",
-                                        "-fno-spell-checking",
-                                        "-disable-pragma-debug-crash",
-                                        "-nostdsysteminc",
-                                        "-nobuiltininc",
-                                        "-isystem",
-                                        kSystemFolder};
-  // Clang makes these warnings errors despite -w, but device compilers accept such code.
-  arguments.insert(arguments.end(), {"-Wno-implicit-int", "-Wno-enum-constexpr-conversion",
-                                     "-Wno-c++11-narrowing-const-reference"});
+  std::vector<std::string> arguments = {
+      "-fsyntax-only",   "-fno-spell-checking", "-disable-pragma-debug-crash",
+      "-nostdsysteminc", "-nobuiltininc",       "-isystem",
+      kSystemFolder};
+  if (program.target() == v1::KERNEL) {
+    // Clang makes these warnings errors despite -w, but device compilers accept such code.
+    arguments.insert(arguments.end(), {"-w", "-Wno-implicit-int", "-Wno-enum-constexpr-conversion",
+                                       "-Wno-c++11-narrowing-const-reference"});
+  }
   if (program.api() == v1::API_CUDA) {
     // Since version 18, Clang mangles some template arguments differently from NVRTC.
     arguments.emplace_back("-fclang-abi-compat=17");

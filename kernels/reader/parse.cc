@@ -19,18 +19,23 @@ constexpr size_t kMaxLoggedErrors = 20;
 constexpr size_t kMaxMessageBytes = 1024;
 constexpr char kProgramFolder[] = "/program/";
 
-void NoteError(const clang::SourceManager* sources, clang::SourceLocation location,
-               llvm::StringRef message, ParseDiagnostics& notes) {
+std::string LogLine(const clang::SourceManager* sources, clang::SourceLocation location,
+                    const char* level, llvm::StringRef message) {
   std::string place;
   if (sources != nullptr && location.isValid()) {
-    location = sources->getExpansionLoc(location);
     if (const clang::PresumedLoc at = sources->getPresumedLoc(location); at.isValid()) {
       place = absl::StrCat(at.getFilename(), ":", at.getLine(), ":", at.getColumn(), ": ");
     }
   }
+  return Printable(place + level + ": " + message.take_front(kMaxMessageBytes).str() + "\n");
+}
+
+void NoteError(const clang::SourceManager* sources, clang::SourceLocation location,
+               llvm::StringRef message, ParseDiagnostics& notes) {
+  if (sources != nullptr && location.isValid()) location = sources->getExpansionLoc(location);
   notes.errors.push_back(location);
   if (notes.errors.size() <= kMaxLoggedErrors) {
-    notes.log += Printable(place + "error: " + message.take_front(kMaxMessageBytes).str() + "\n");
+    notes.log += LogLine(sources, location, "error", message);
   } else if (notes.errors.size() == kMaxLoggedErrors + 1) {
     notes.log += "Further errors are left out.\n";
   }
@@ -42,11 +47,15 @@ class ErrorCollector : public clang::DiagnosticConsumer {
 
   void HandleDiagnostic(clang::DiagnosticsEngine::Level level,
                         const clang::Diagnostic& diagnostic) override {
-    if (level < clang::DiagnosticsEngine::Error) return;
+    if (level < clang::DiagnosticsEngine::Warning) return;
     llvm::SmallString<256> message;
     diagnostic.FormatDiagnostic(message);
-    NoteError(diagnostic.hasSourceManager() ? &diagnostic.getSourceManager() : nullptr,
-              diagnostic.getLocation(), message, notes_);
+    const auto* sources = diagnostic.hasSourceManager() ? &diagnostic.getSourceManager() : nullptr;
+    if (level >= clang::DiagnosticsEngine::Error) {
+      NoteError(sources, diagnostic.getLocation(), message, notes_);
+    } else if (notes_.warnings.size() < kMaxLoggedErrors * kMaxMessageBytes) {
+      notes_.warnings += LogLine(sources, diagnostic.getLocation(), "warning", message);
+    }
   }
 
  private:
@@ -138,8 +147,9 @@ llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> FilesOf(const v1::Program& progr
 }
 
 void RunFrontEnd(const v1::Program& program, const Headers& system, clang::FrontendAction& action,
-                 ParseDiagnostics& notes) {
+                 ParseDiagnostics& notes, const std::vector<std::string>& more_arguments = {}) {
   std::vector<std::string> arguments = ClangArguments(program);
+  arguments.insert(arguments.end(), more_arguments.begin(), more_arguments.end());
   arguments.push_back(kProgramFolder + program.files(0).name());
   std::vector<const char*> pointers;
   pointers.reserve(arguments.size());
@@ -167,10 +177,11 @@ ParseDiagnostics Preprocess(const v1::Program& program, const Lex& lex) {
   return notes;
 }
 
-ParseDiagnostics Parse(const v1::Program& program, const Inspect& inspect) {
+ParseDiagnostics Parse(const v1::Program& program, const Inspect& inspect,
+                       const std::vector<std::string>& more_arguments) {
   ParseDiagnostics notes;
   InspectAction action(inspect, notes);
-  RunFrontEnd(program, SystemHeaders(program.api()), action, notes);
+  RunFrontEnd(program, SystemHeaders(program.api()), action, notes, more_arguments);
   for (const ParseDiagnostics::Missing& missing : notes.missing) {
     if (!missing.angled || notes.errors.empty()) continue;
     absl::StrAppend(&notes.log, "note: <", Printable(missing.spelling),

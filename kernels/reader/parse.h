@@ -22,6 +22,8 @@ struct ParseDiagnostics {
   };
   // The first errors, as a compiler prints them.
   std::string log;
+  // Likewise the first warnings, which only a target other than KERNEL gets.
+  std::string warnings;
   // The location of every error. A missing header in quotes counts as an error.
   std::vector<clang::SourceLocation> errors;
   std::vector<Missing> missing;
@@ -32,7 +34,8 @@ struct ParseDiagnostics {
 // Calls `inspect` with whatever tree Clang could build. Locations are valid only during that call.
 ParseDiagnostics Parse(
     const v1::Program& program,
-    const std::function<void(clang::ASTContext&, const ParseDiagnostics&)>& inspect);
+    const std::function<void(clang::ASTContext&, const ParseDiagnostics&)>& inspect,
+    const std::vector<std::string>& more_arguments = {});
 
 // Preprocesses CUDA without system headers. `lex` must enter the main file and consume the tokens.
 ParseDiagnostics Preprocess(const v1::Program& program,

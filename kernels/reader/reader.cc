@@ -1,6 +1,7 @@
 #include "kernels/reader/reader.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -8,9 +9,11 @@
 #include "kernels/reader/entry.h"
 #include "kernels/reader/feature_guards.h"
 #include "kernels/reader/flatten.h"
+#include "kernels/reader/group_use.h"
 #include "kernels/reader/host/device_code.h"
 #include "kernels/reader/host/tokens.h"
 #include "kernels/reader/parse.h"
+#include "kernels/reader/program_interface.h"
 #include "kernels/reader/signature.h"
 
 namespace encke::kernels {
@@ -85,6 +88,25 @@ ParseDiagnostics ReadProgram(const v1::Program& program, const Flattener& flatte
   return flattener.HasComputed() ? host::Tokenize(program, false).notes : ParseDiagnostics();
 }
 
+// Only the extensions that the program was told of are on. Whether code that uses another builds
+// is for a device to say.
+ParseDiagnostics ReadWholeProgram(const v1::KernelSource& source, const v1::Program& program,
+                                  v1::Reading& reading) {
+  *reading.mutable_program() = program;
+  std::string extensions = "-cl-ext=-all,+cl_clang_storage_class_specifiers";
+  for (const std::string& name : source.device().extensions()) extensions += ",+" + name;
+  const auto describe = [&](clang::ASTContext& context, const ParseDiagnostics& so_far) {
+    if (!so_far.errors.empty() || !so_far.missing.empty() || !source.linked().empty()) return;
+    if (auto found = InterfaceOf(context, source.target())) {
+      found->set_log(so_far.warnings);
+      *reading.mutable_interface() = *std::move(found);
+    }
+  };
+  ParseDiagnostics notes = Parse(program, describe, {extensions});
+  reading.set_diagnostics(notes.log);
+  return notes;
+}
+
 v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) {
   // Each further round has resolved at least one more computed include.
   while (true) {
@@ -94,7 +116,9 @@ v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) 
 
     v1::Program program = flattener.Flatten();
     program.set_entry(EntryName(source));
-    const ParseDiagnostics notes = ReadProgram(program, flattener, reading);
+    const ParseDiagnostics notes = source.target() == v1::KERNEL
+                                       ? ReadProgram(program, flattener, reading)
+                                       : ReadWholeProgram(source, program, reading);
     const absl::StatusOr<bool> learned = LearnSpellings(notes, flattener);
     if (!learned.ok()) {
       reading.set_refusal(Printable(learned.status().message()));
@@ -114,13 +138,32 @@ v1::Reading ReadPinned(const v1::KernelSource& source, const std::string& pins) 
   return ReadFlattened(source, flattener);
 }
 
+void AddLinked(v1::KernelSource linked, v1::Reading& reading) {
+  linked.set_target(v1::COMPILED_OBJECT);
+  Flattener flattener(linked);
+  v1::Reading other = ReadFlattened(linked, flattener);
+  if (!other.has_program()) {
+    reading.Clear();
+    return reading.set_refusal("a linked source lacks a header; prepare it on its own first");
+  }
+  const ScanResult& names = flattener.names();
+  if (reading.has_signature() && (AnyMatchesPattern(names.code, kGroupBuiltIns) ||
+                                  AnyMatchesPattern(names.in_macro_bodies, kGroupBuiltIns))) {
+    reading.mutable_signature()->set_uses_groups(true);
+  }
+  reading.mutable_program()->add_linked()->Swap(other.mutable_program());
+}
+
 }  // namespace
 
 Findings ReadSource(const v1::KernelSource& source) {
   Flattener flattener(source);
   v1::Reading reading = ReadFlattened(source, flattener);
   const ScanResult& names = flattener.names();
-  if (source.api() != v1::API_OPENCL || !reading.has_signature()) {
+  for (const v1::KernelSource& linked : source.linked()) {
+    if (reading.has_program()) AddLinked(linked, reading);
+  }
+  if (source.api() != v1::API_OPENCL || !reading.has_signature() || source.has_device()) {
     return {reading, reading.program()};
   }
   std::string pins;

@@ -22,7 +22,7 @@ TAG = f"manylinux_2_34_{platform.machine()}"
 BUILD_TAG = f"manylinux_2_36_{platform.machine()}"
 LIBRARIES = Path("/usr/lib") / sysconfig.get_config_var("MULTIARCH")
 PROVIDERS = LIBRARIES / "libibverbs"
-USERS_OF_VERBS = ("encke/_core.abi3.so", "encke/bin/encke", "encke/libexec/encke/encke-fabric")
+USERS_OF_VERBS = ("encke/lib/libencke.so", "encke/bin/encke", "encke/libexec/encke/encke-fabric")
 # GCC 12 gave this function a new version, which differs only if a thread is cancelled in it. Encke
 # cancels no thread, and RHEL 9 has only the old version.
 WAIT = "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE"

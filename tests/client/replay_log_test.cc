@@ -30,6 +30,7 @@ class SimulatedDevice final : public CommandSink {
   SimulatedDevice(char bias, double launch_seconds) : bias_(bias), seconds_(launch_seconds) {}
 
   bool HasRoom() const override { return true; }
+  void Ask(std::string /*encoded*/) override { ADD_FAILURE() << "these tests build nothing"; }
   void Add(std::string encoded, bool /*is_launch*/) override {
     v1::Command command;
     ASSERT_TRUE(command.ParseFromString(encoded));

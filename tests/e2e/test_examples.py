@@ -57,4 +57,5 @@ def test_the_demo_shows_placements_and_cleans_up(empty):
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("matches NumPy") == len(CASES) + 3
     assert "Fell back" in done.stdout
+    assert "it recovers from" in done.stdout
     assert list(empty.folder.iterdir()) == []

@@ -10,6 +10,7 @@ import pytest
 
 from harness import candidates
 from local_pool import until
+from opencl_client import adding, context_named
 from python_client import connect
 
 EMULATOR = "intel-fpga-emu"
@@ -54,6 +55,14 @@ def considered(pool):
 def test_a_board_without_a_compiler_is_rejected_for_source(lab):
     assert add(lab, "--prefer", "kind=fpga") == {0}
     assert "cannot build source" in considered(lab)["board/fpga0"]["rejected"]
+
+
+def test_a_programs_binary_goes_to_its_board_which_it_gives_up_for_others(lab):
+    with adding(lab, "--id", "held", binary="two.aocx") as add_two:
+        assert [add_two(), add_two()] == [2, 4]
+        assert context_named(lab, "held")["device"] == "board/fpga0"
+        assert add(lab, "--binary", "one.aocx") == {1}
+        assert add_two() == 6
 
 
 def test_a_board_advertises_its_binary_and_placement_counts_a_change(lab):

@@ -79,6 +79,7 @@ def test_an_outside_project_runs_a_kernel_on_the_installed_programs(unsanitized,
         run("cmake", "--build", "build", cwd=pool.folder)
         run(pool.folder / "build/saxpy", examples / "saxpy.cl", env=pool.environment)
         assert [job["state"] for job in pool.jobs().values()] == ["succeeded"]
+        assert "Encke pool" in pool.call("exec", "clinfo", "--list").stdout
         assert "verbs" in pool.call("fabric", "run", "suite", "--list").stdout
 
 

@@ -56,7 +56,7 @@ def test_the_wheel_has_all_that_a_client_and_a_worker_need(pip, pool, build, tmp
     assert_runs_a_kernel(tmp_path, pool)
 
     (package,) = tmp_path.glob("venv/lib/*/site-packages/encke")
-    for program in (package / "_core.abi3.so", package / "bin/encke", *package.glob("libexec/*/*")):
+    for program in (*package.rglob("*.so"), package / "bin/encke", *package.glob("libexec/*/*")):
         found = [line.split() for line in run("ldd", program).splitlines() if "=>" in line]
         outside = {
             name.partition(".")[0] for name, _, path, *_ in found if str(tmp_path) not in path
@@ -70,6 +70,7 @@ def test_the_wheel_has_all_that_a_client_and_a_worker_need(pip, pool, build, tmp
         driver = {"LD_LIBRARY_PATH": str(build / "tests/fake-cuda"), "CUDA_HOME": ""}
         worker = installed.start_worker("pip", environment=driver)
         installed.run_count("--require", "kind=cpu")
+        assert "Encke pool" in installed.call("exec", "clinfo", "--list").stdout
         worker.until("its GPU", lambda: installed.gpu("pip"))
         source = installed.write("halves.cu", HALVES)
         installed.call(

@@ -9,6 +9,16 @@
 #include "worker/contexts/slicer.h"
 
 namespace encke::worker {
+namespace {
+
+// Giving way costs a reconfiguration and a replay, so it must not happen often.
+constexpr absl::Duration kLeastHold = absl::Seconds(20);
+
+v1::Failure ReservationEnded() {
+  return schema::MakeFailure(v1::Failure::RECALLED, "the reservation has ended");
+}
+
+}  // namespace
 
 ContextExecutor::ContextExecutor(const DeviceServices& services, DeviceQueue& queue,
                                  const FoundDevice& found, std::shared_ptr<Task> task,
@@ -31,8 +41,15 @@ std::optional<v1::Failure> ContextExecutor::Start() {
       ENCKE_ASSIGN(wanted_file_, CreateMemoryFile("encke-turn", 1));
       ENCKE_ASSIGN(Mapping flag, Mapping::Create(wanted_file_.get(), 1));
       wanted_.emplace(std::move(flag));
+      if (found_.device.kind() == v1::Device::FPGA) {
+        held_turn_ = AwaitTurn();
+        if (!held_turn_) return absl::CancelledError("");
+        held_since_ = Now();
+        queue_.StopExecutors();
+      }
       return executors_.Acquire({reservation_.api(), reservation_.user()});
     }();
+    if (task_->recalled()) return ReservationEnded();
     if (!started.ok()) {
       return schema::MakeFailure(v1::Failure::DEVICE, std::string(started.status().message()));
     }
@@ -42,6 +59,18 @@ std::optional<v1::Failure> ContextExecutor::Start() {
   nothing.mutable_commands();
   Execution execution = Execute(nothing, {});
   return execution.done.has_failure() ? std::optional(Diagnose(execution)) : std::nullopt;
+}
+
+DeviceTurns::Turn ContextExecutor::AwaitTurn() {
+  const std::atomic_ref wanted(wanted_->bytes()[0]);
+  wanted = 0;
+  return queue_.shared().turns.Acquire(reservation_.user(), task_->recall().get_token(),
+                                       [wanted] { wanted = 1; });
+}
+
+bool ContextExecutor::MustGiveWay() const {
+  return holds_device() && Now() > held_since_ + kLeastHold &&
+         std::atomic_ref(wanted_->bytes()[0]).load() != 0;
 }
 
 Execution ContextExecutor::Execute(internal::Execute& message, std::span<const int> files) {
@@ -119,14 +148,10 @@ v1::Completion ContextExecutor::RunTurn(internal::Execute& slice, std::vector<in
   v1::Completion completion;
   const bool may_yield = slice.launches_ahead() > 0;
   if (may_yield) files.insert(files.begin(), wanted_file_.get());
-  const std::atomic_ref wanted(wanted_->bytes()[0]);
-  wanted = 0;
   const absl::Time asked = Now();
-  const DeviceTurns::Turn turn = queue_.shared().turns.Acquire(
-      reservation_.user(), task_->recall().get_token(), [wanted] { wanted = 1; });
-  if (!turn) {
-    *completion.mutable_failure() =
-        schema::MakeFailure(v1::Failure::RECALLED, "the reservation has ended");
+  const DeviceTurns::Turn turn = holds_device() ? nullptr : AwaitTurn();
+  if (!turn && !holds_device()) {
+    *completion.mutable_failure() = ReservationEnded();
     return completion;
   }
   const absl::Time began = Now();
@@ -159,9 +184,7 @@ v1::Failure ContextExecutor::Diagnose(Execution& execution) {
   resident_.set_bytes(0);
   // A killed kernel may have left the device in a bad state.
   if (died) queue_.MarkSuspect(reservation_.api());
-  if (task_->recalled()) {
-    return schema::MakeFailure(v1::Failure::RECALLED, "the reservation has ended");
-  }
+  if (task_->recalled()) return ReservationEnded();
   if (execution.was_dead) {
     return schema::MakeFailure(v1::Failure::DEVICE, "its executor died while it was idle");
   }

@@ -21,8 +21,14 @@ class ContextExecutor {
   // Builds the slice's kernels if need be, and runs it in turns on the device. `needed_bytes`
   // counts the context's arrays and the launches' own. After a failure, the executor has gone.
   v1::Completion Run(internal::Execute& slice, std::span<const int> files, uint64_t needed_bytes);
+  // An FPGA serves one process at a time, so its context keeps the turn throughout.
+  bool holds_device() const { return held_turn_ != nullptr; }
+  // Whether it has done so for long enough, and someone else is waiting.
+  bool MustGiveWay() const;
 
  private:
+  // Null if the reservation ends first.
+  DeviceTurns::Turn AwaitTurn();
   std::optional<v1::Failure> Build(const std::string& kernel);
   // May end before the slice's last command, if others want the device.
   v1::Completion RunTurn(internal::Execute& slice, std::vector<int> files, uint64_t needed_bytes);
@@ -41,6 +47,9 @@ class ContextExecutor {
   // The flag of Execute::launches_ahead.
   Fd wanted_file_;
   std::optional<Mapping> wanted_;
+  // Declared before the executor, which must close the board first.
+  DeviceTurns::Turn held_turn_;
+  absl::Time held_since_;
 
   // Another thread may make the executor spill. The mutex guards the two members below.
   std::mutex mutex_;

@@ -104,7 +104,7 @@ std::optional<v1::Failure> ContextSession::Serve(TransferStore::Area& area) {
     Send(Failed(*failure));
     return failure;
   }
-  for (v1::CommandBatch batch; Receive(batch);) {
+  for (v1::CommandBatch batch; Receive(batch, executor);) {
     meter_.totals().set_checkpoints(batch.checkpoints());
     if (batch.commands_size() > schema::kMaxCommandsInBatch) return std::nullopt;
     for (int next = 0; next < batch.commands_size();) {
@@ -117,7 +117,10 @@ std::optional<v1::Failure> ContextSession::Serve(TransferStore::Area& area) {
       if (Now() >= meter_.next_report()) ReportUsage();
     }
   }
-  return std::nullopt;
+  if (!executor.MustGiveWay()) return std::nullopt;
+  const v1::Failure failure = schema::MakeFailure(v1::Failure::RECALLED, "others need the board");
+  Send(Failed(failure));
+  return failure;
 }
 
 bool ContextSession::Send(const v1::Completion& completion) {
@@ -127,15 +130,17 @@ bool ContextSession::Send(const v1::Completion& completion) {
   return socket_->AwaitFlushed(After(kSendTimeout)).ok();
 }
 
-bool ContextSession::Receive(v1::CommandBatch& batch) {
+bool ContextSession::Receive(v1::CommandBatch& batch, const ContextExecutor& executor) {
   const std::lock_guard lock(socket_mutex_);
-  while (true) {
+  while (!executor.MustGiveWay()) {
     // The broker ends this wait if the client has gone.
-    const absl::Status status =
-        socket_->Await(batch, meter_.next_report(), task_->recall().get_token());
+    absl::Time deadline = meter_.next_report();
+    if (executor.holds_device()) deadline = std::min(deadline, After(absl::Seconds(1)));
+    const absl::Status status = socket_->Await(batch, deadline, task_->recall().get_token());
     if (!absl::IsDeadlineExceeded(status)) return status.ok();
-    ReportUsage();
+    if (Now() >= meter_.next_report()) ReportUsage();
   }
+  return false;
 }
 
 v1::Completion ContextSession::RunSlice(ContextExecutor& executor, TransferStore::Area& area) {

@@ -52,9 +52,9 @@ class ContextSession {
   void Run();
   // Returns why it ended, unless its client had finished.
   std::optional<v1::Failure> Serve(TransferStore::Area& area);
-  // Both are false if the connection has ended.
+  // Both are false if the connection has ended, and Receive also if the executor must give way.
   bool Send(const v1::Completion& completion);
-  bool Receive(v1::CommandBatch& batch);
+  bool Receive(v1::CommandBatch& batch, const ContextExecutor& executor);
   v1::Completion RunSlice(ContextExecutor& executor, TransferStore::Area& area);
   absl::Status Admit(v1::Command& command, uint32_t position, TransferStore::Area& area,
                      Attachments& attachments);

@@ -19,7 +19,8 @@ double CopySeconds(const v1::Command& command) {
     return static_cast<double>(range.size_bytes());
   };
   return (bytes(command.write().range()) + bytes(command.read().range()) +
-          bytes(command.copy().to()) + bytes(command.fill().range())) /
+          bytes(command.copy().to()) + bytes(command.copy_rectangle().to().range()) +
+          bytes(command.fill().range())) /
          kCopiedBytesPerSecond;
 }
 
@@ -68,6 +69,10 @@ void Slicer::Cut(v1::CommandBatch& batch, int& next, double seconds,
         slice.set_launches_ahead(static_cast<uint32_t>(std::max(1.0, in_turn)));
       }
       if (is_new) slice.add_kernels(launch.kernel());
+    } else if (command.has_build()) {
+      if (!slice.kernels().empty()) return;
+      has_untimed = true;
+      slice.add_kernels(command.build());
     } else {
       cost += CopySeconds(command);
       // Small commands join the slice in any case, since another turn would cost more.

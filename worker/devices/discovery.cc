@@ -43,7 +43,9 @@ std::vector<std::string> OpenClLibraries() {
   for (const fs::path& file : files) {
     const std::string text = ReadFile(file, 4 * kKiB).value_or("");
     const std::string library(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
-    if (!library.empty() && std::ranges::count(libraries, library) == 0) {
+    // Encke's own driver would offer the pool to itself.
+    if (!library.empty() && !library.ends_with("libencke-opencl.so") &&
+        std::ranges::count(libraries, library) == 0) {
       libraries.push_back(library);
     }
   }

@@ -5,6 +5,7 @@
 namespace encke::worker {
 
 void ApplyWorkaround(const std::string& workaround, v1::Program& program) {
+  for (v1::Program& linked : *program.mutable_linked()) ApplyWorkaround(workaround, linked);
   // The user's text begins with a #line, and so keeps its line numbers.
   const auto erase = [&](std::initializer_list<const char*> words) {
     for (const char* word : words) {

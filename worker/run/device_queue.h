@@ -32,6 +32,8 @@ class DeviceQueue {
   void DropRecalled();
   // A context's executor of this API has died, so the device is probed before the next job.
   void MarkSuspect(v1::Api api);
+  // For a caller that has the device's turn, and needs the device to itself.
+  void StopExecutors() { executors_.StopAll(); }
   SharedDevice& shared() { return shared_; }
 
  private:

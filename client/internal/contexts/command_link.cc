@@ -189,6 +189,7 @@ void CommandLink::Complete(v1::Completion& completion) {
       result.slice_printed = printed;
       result.printed = std::exchange(*completion.mutable_printed(), {});
     }
+    result.seen = last_heard_;
     command.files.clear();
     ++completed_;
   }

@@ -30,6 +30,7 @@ class CommandLink final : public CommandSink {
   bool is_local() const { return socket_->is_local(); }
   bool HasRoom() const override;
   void Add(std::string encoded, bool is_launch) override;
+  void Ask(std::string encoded) override { Append(std::move(encoded), {.data_count = 1}); }
   void Write(const Range& range, HostBytesPtr bytes) override;
   void Read(const Range& range) override;
   void EndBatch() override;

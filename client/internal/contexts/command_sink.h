@@ -39,6 +39,8 @@ struct CommandResult {
   // and with the first as text.
   bool slice_printed = false;
   std::string printed;
+  // When the worker's answer came.
+  absl::Time seen;
 
   double seconds() const { return static_cast<double>(end_ns - start_ns) * 1e-9; }
 };
@@ -51,6 +53,8 @@ class CommandSink {
   virtual bool HasRoom() const = 0;
   // A serialized v1::Command that moves no bytes to or from the client.
   virtual void Add(std::string encoded, bool is_launch) = 0;
+  // One whose result has one element of `data`.
+  virtual void Ask(std::string encoded) = 0;
   virtual void Write(const Range& range, HostBytesPtr bytes) = 0;
   virtual void Read(const Range& range) = 0;
   // The commands before and after this call share no slice.

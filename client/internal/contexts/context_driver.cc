@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/ids.h"
 #include "base/text.h"
 #include "client/internal/failure_kind.h"
 #include "proto/failure.h"
@@ -25,6 +26,7 @@ v1::ReserveRequest RequestFor(const ContextOptions& options) {
   request.set_id(options.id);
   for (const std::string& selector : options.require) request.add_require(ValidUtf8(selector));
   for (const std::string& selector : options.prefer) request.add_prefer(ValidUtf8(selector));
+  request.set_program(options.program);
   request.set_no_port(options.no_port);
   request.set_timeout_seconds(absl::ToDoubleSeconds(options.timeout));
   return request;
@@ -90,11 +92,14 @@ bool ContextDriver::HandleRefusal() {
   const absl::Status status = reservations_.broker_status();
   const Failure& ended = reservations_.reservation().ended();
   if (ended.kind() == Failure::CANCELLED) {
-    FailForGood(
-        absl::CancelledError(absl::StrCat("context ", parts_.options.id, " was ", ended.message())),
-        Failure::CANCELLED);
+    FailForGood(absl::CancelledError(absl::StrCat("context ", reservations_.request().id(), " was ",
+                                                  ended.message())),
+                Failure::CANCELLED);
   } else if (rpc::MeansAccessDenied(status)) {
     FailForGood(status, Failure::CANCELLED);
+  } else if (absl::IsAlreadyExists(status) && parts_.options.id_may_get_suffix) {
+    reservations_.request().set_id(absl::StrCat(parts_.options.id, "-", RandomId().substr(0, 6)));
+    state_ = State::kIdle;
   } else if (!status.ok() && !absl::IsUnavailable(status)) {
     Fail(parts_.log.delivered(), status, Failure::NO_DEVICE);
   } else {
@@ -140,10 +145,10 @@ void ContextDriver::AdvanceAsking() {
   std::string why = reservation.blocked();
   if (why.empty()) why = std::string(reservations_.broker_status().message());
   if (why.empty()) why = reservations_.request().ended().message();
-  GiveUpPlacing(absl::UnavailableError(
-                    absl::StrCat("no device could run context ", parts_.options.id, " within its ",
-                                 has_left_device_ ? "recovery_timeout" : "device_timeout", " of ",
-                                 FormatSeconds(absl::ToDoubleSeconds(limit)), " (", why, ")")),
+  GiveUpPlacing(absl::UnavailableError(absl::StrCat(
+                    "no device could run context ", reservations_.request().id(), " within its ",
+                    has_left_device_ ? "recovery_timeout" : "device_timeout", " of ",
+                    FormatSeconds(absl::ToDoubleSeconds(limit)), " (", why, ")")),
                 Failure::NO_DEVICE);
 }
 
@@ -279,8 +284,7 @@ void ContextDriver::Lose(Failure cause, uint32_t suspects) {
 
 void ContextDriver::Fail(uint64_t entry, const absl::Status& status, Failure::Kind kind) {
   if (failure_.ok() || entry < stop_at_) {
-    failure_ = status;
-    failure_ = WithFailureKind(failure_, kind);
+    failure_ = WithFailureKind(status, kind);
     reported_failure_ = schema::MakeFailure(kind, ValidUtf8(status.message()));
   }
   stop_at_ = std::min(stop_at_, entry);

@@ -64,7 +64,7 @@ absl::Time ContextEngine::Advance() {
 void ContextEngine::Watch(transport::Poller& poller) { driver_->Watch(poller); }
 
 bool ContextEngine::HasRoomBy(std::unique_lock<std::mutex>& lock, absl::Time deadline) {
-  const auto has_room = [this] { return !failure().ok() || !log_->IsFull(); };
+  const auto has_room = [this] { return !failure().ok() || (!log_->IsFull() && !forgetting_); };
   if (has_room()) return true;
   driver_->Start();
   return pump_->Await(lock, deadline, has_room);
@@ -130,14 +130,42 @@ absl::StatusOr<std::shared_ptr<EventState>> ContextEngine::Add(LogEntry entry) {
   return Append(std::move(entry));
 }
 
+absl::StatusOr<KernelNeeds::Traits> ContextEngine::NoteKernel(std::unique_lock<std::mutex>& lock,
+                                                              const Kernel& kernel,
+                                                              const v1::Call& call) {
+  ENCKE_TRY(AwaitRoom(lock));
+  if (needs_.IsFullFor(kernel, call)) {
+    log_->AskToSave();
+    forgetting_ = true;
+    pump_->Await(lock, absl::InfiniteFuture(),
+                 [this] { return !failure().ok() || log_->IsSavedAsAsked(); });
+    forgetting_ = false;
+    ENCKE_TRY(failure());
+    needs_.Forget();
+    pump_->AdvanceNow();
+  }
+  return needs_.Note(kernel, call);
+}
+
+absl::StatusOr<std::shared_ptr<EventState>> ContextEngine::AddBuild(const Kernel& program) {
+  v1::Command command;
+  command.set_build(program.prepared().hash());
+  // To the broker, a build is the least of launches.
+  v1::Call call;
+  call.mutable_launch()->add_global(1);
+  call.mutable_workload()->set_work_items(1);
+  std::unique_lock lock(mutex_);
+  ENCKE_TRY(NoteKernel(lock, program, call).status());
+  return Append({.kind = LogEntry::Kind::kBuild, .encoded = command.SerializeAsString()});
+}
+
 absl::StatusOr<std::shared_ptr<EventState>> ContextEngine::AddLaunch(LaunchCommand launch) {
   LogEntry entry{.kind = LogEntry::Kind::kLaunch,
                  .encoded = launch.command.SerializeAsString(),
                  .written = {launch.written.begin(), launch.written.end()},
                  .time_key = schema::LaunchTimes::KeyOf(launch.command.launch())};
   std::unique_lock lock(mutex_);
-  ENCKE_TRY(AwaitRoom(lock));
-  ENCKE_ASSIGN(const auto traits, needs_.Note(launch.kernel, launch.command.launch().call()));
+  ENCKE_ASSIGN(const auto traits, NoteKernel(lock, launch.kernel, launch.command.launch().call()));
   entry.may_vary = traits.may_vary;
   entry.prints_to_event = traits.may_print && options_.print_to_events;
   driver_->Start();

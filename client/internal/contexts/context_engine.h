@@ -28,9 +28,10 @@ class ContextEngine final : private EventPump::Source {
   // Returns the array's number.
   absl::StatusOr<uint64_t> Allocate(uint64_t size_bytes);
   void Free(const Range& array);
-  // These two wait while the log is full, for at most as long as the options let commands wait.
+  // These three wait while the log is full, for at most as long as the options let commands wait.
   absl::StatusOr<std::shared_ptr<EventState>> Add(LogEntry entry);
   absl::StatusOr<std::shared_ptr<EventState>> AddLaunch(LaunchCommand launch);
+  absl::StatusOr<std::shared_ptr<EventState>> AddBuild(const Kernel& program);
 
   bool AwaitRoom(absl::Time deadline);
   void Cancel(const std::shared_ptr<EventState>& event);
@@ -49,6 +50,9 @@ class ContextEngine final : private EventPump::Source {
   absl::Status failure() const { return driver_ ? driver_->failure() : closed_; }
   bool HasRoomBy(std::unique_lock<std::mutex>& lock, absl::Time deadline);
   absl::Status AwaitRoom(std::unique_lock<std::mutex>& lock);
+  // Waits for room in the log, and in the list of kernels.
+  absl::StatusOr<KernelNeeds::Traits> NoteKernel(std::unique_lock<std::mutex>& lock,
+                                                 const Kernel& kernel, const v1::Call& call);
   std::shared_ptr<EventState> Append(LogEntry entry);
 
   const ContextOptions options_;
@@ -62,6 +66,8 @@ class ContextEngine final : private EventPump::Source {
   absl::Status closed_;
   ContextStatistics last_statistics_;
   KernelNeeds needs_;
+  // No command is added while a checkpoint is awaited, after which kernels are forgotten.
+  bool forgetting_ = false;
   std::multiset<uint64_t> array_sizes_;
   uint64_t arrays_made_ = 0;
   uint64_t added_since_advance_ = 0;

@@ -19,7 +19,10 @@ bool MayMention(const v1::KernelSource& source, absl::string_view word) {
   };
   const auto is_in = [&](const std::string& define) { return absl::StrContains(define, word); };
   return source.files().empty() || std::ranges::any_of(source.files(), has_word) ||
-         std::ranges::any_of(source.defines(), is_in);
+         std::ranges::any_of(source.defines(), is_in) ||
+         std::ranges::any_of(source.linked(), [&](const v1::KernelSource& other) {
+           return MayMention(other, word);
+         });
 }
 
 KernelNeeds::Traits TraitsOf(const v1::KernelSource& source) {
@@ -45,24 +48,34 @@ void KernelNeeds::Index(const Use& use) {
            std::max(known.groups, indexes.groups)};
 }
 
-absl::StatusOr<KernelNeeds::Traits> KernelNeeds::Note(const Kernel& kernel, const v1::Call& call) {
-  const std::string& hash = kernel.prepared().hash();
+const KernelNeeds::Known* KernelNeeds::Covering(const Kernel& kernel, const v1::Call& call) const {
   const schema::Indexes indexes = schema::IndexesOf(call.launch());
-  if (const auto known = known_.find(hash); known != known_.end() &&
-                                            indexes.items <= known->second.items &&
-                                            indexes.groups <= known->second.groups) {
-    return known->second.traits;
-  }
-  if (std::cmp_equal(uses_.size(), schema::kMaxKernelsInContext)) {
-    return Invalid("a context has at most ", schema::kMaxKernelsInContext,
-                   " kernels; open another for this one");
-  }
+  const auto known = known_.find(kernel.prepared().hash());
+  const bool covers = known != known_.end() && indexes.items <= known->second.items &&
+                      indexes.groups <= known->second.groups;
+  return covers ? &known->second : nullptr;
+}
+
+bool KernelNeeds::IsFullFor(const Kernel& kernel, const v1::Call& call) const {
+  return std::cmp_equal(uses_.size(), schema::kMaxKernelsInContext) &&
+         Covering(kernel, call) == nullptr;
+}
+
+void KernelNeeds::Forget() {
+  // One stays, so that the context keeps its API.
+  forgotten_ += uses_.size() - 1;
+  uses_.erase(uses_.begin(), uses_.end() - 1);
+  Truncate(revision());
+}
+
+absl::StatusOr<KernelNeeds::Traits> KernelNeeds::Note(const Kernel& kernel, const v1::Call& call) {
+  if (const Known* known = Covering(kernel, call)) return known->traits;
   if (!uses_.empty() && !CanShareContext(uses_[0].kernel.source(), kernel.source())) {
     return Invalid("a context's kernels are all OpenCL source, all CUDA source or all of one ",
                    "binary; open another for this one");
   }
   v1::ContextNeeds::KernelUse use;
-  use.set_hash(hash);
+  use.set_hash(kernel.prepared().hash());
   *use.mutable_launch() = call.launch();
   *use.mutable_workload() = call.workload();
   auto& scalars = *use.mutable_workload()->mutable_scalars();
@@ -85,14 +98,14 @@ std::string KernelNeeds::NameOf(const std::string& hash) const {
 }
 
 void KernelNeeds::Truncate(uint32_t revision) {
-  uses_.erase(uses_.begin() + revision, uses_.end());
+  uses_.erase(uses_.begin() + static_cast<ptrdiff_t>(CountIn(revision)), uses_.end());
   known_.clear();
   for (const Use& use : uses_) Index(use);
 }
 
 std::vector<Kernel> KernelNeeds::AddTo(uint32_t revision, v1::ContextNeeds& needs) const {
   std::vector<Kernel> kernels;
-  for (const Use& use : std::span(uses_).first(revision)) {
+  for (const Use& use : std::span(uses_).first(CountIn(revision))) {
     *needs.add_kernels() = use.use;
     kernels.push_back(use.kernel);
   }

@@ -9,7 +9,7 @@
 
 namespace encke::client {
 
-// A list that only grows, so that a revision is a number of its items. A kernel is added when it is
+// A revision is the number of items that the list has ever had. A kernel is added when it is
 // first launched, and again for a launch so large that some runtimes would index it wrongly. Any
 // other limit is left to the device, which refuses the launch.
 class KernelNeeds {
@@ -20,9 +20,13 @@ class KernelNeeds {
     bool may_print = false;
   };
 
+  // Whether Forget must come before Note.
+  bool IsFullFor(const Kernel& kernel, const v1::Call& call) const;
+  // Drops all but the latest item. No launch so far may have to be replayed.
+  void Forget();
   // Fails if the context cannot have the kernel.
   absl::StatusOr<Traits> Note(const Kernel& kernel, const v1::Call& call);
-  uint32_t revision() const { return uses_.size(); }
+  uint32_t revision() const { return forgotten_ + uses_.size(); }
   // Empty if there is no such kernel.
   std::string NameOf(const std::string& hash) const;
   void Truncate(uint32_t revision);
@@ -43,8 +47,13 @@ class KernelNeeds {
     uint64_t groups = 0;
   };
 
+  // Null if the launch must be added to the list.
+  const Known* Covering(const Kernel& kernel, const v1::Call& call) const;
+  // How many of `uses_` that revision has.
+  size_t CountIn(uint32_t revision) const { return revision - std::min(revision, forgotten_); }
   void Index(const Use& use);
 
+  uint32_t forgotten_ = 0;
   std::vector<Use> uses_;
   // By hash.
   absl::flat_hash_map<std::string, Known> known_;

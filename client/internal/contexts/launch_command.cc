@@ -4,6 +4,7 @@
 #include "client/internal/contexts/context_engine.h"
 #include "kernels/binding.h"
 #include "proto/buffers.h"
+#include "proto/runtimes.h"
 
 namespace encke::client {
 namespace {
@@ -44,6 +45,15 @@ absl::Status CheckNoVariableIsWritten(const v1::Signature& signature) {
   if (written == signature.variables().end()) return absl::OkStatus();
   return Invalid(signature.name(), " may write the variable ", written->name(),
                  ", which a context does not keep between launches; pass it as a DeviceArray");
+}
+
+// A launch of the kernel, as yet without its call.
+absl::StatusOr<LaunchCommand> EmptyLaunchOf(const Kernel& kernel) {
+  ENCKE_TRY(CheckNoVariableIsWritten(kernel.prepared().signature()));
+  LaunchCommand bound{kernel};
+  bound.command.mutable_launch()->set_kernel(kernel.prepared().hash());
+  bound.command.mutable_launch()->set_refuse_variables(!kernel.prepared().has_signature());
+  return bound;
 }
 
 }  // namespace
@@ -95,12 +105,9 @@ absl::StatusOr<LaunchCommand> LaunchCommand::Bind(const Request& request,
         ->set_pooled(absl::StrCat(i));
   }
 
-  LaunchCommand bound{*request.kernel_};
+  ENCKE_ASSIGN(LaunchCommand bound, EmptyLaunchOf(*request.kernel_));
   v1::Command::Launch& launch = *bound.command.mutable_launch();
-  launch.set_kernel(bound.kernel.prepared().hash());
   ENCKE_ASSIGN(*launch.mutable_call(), BindCall(bound.kernel, submission));
-  ENCKE_TRY(CheckNoVariableIsWritten(bound.kernel.prepared().signature()));
-  launch.set_refuse_variables(!bound.kernel.prepared().has_signature());
   for (int position = 0; position < launch.call().bindings_size(); ++position) {
     v1::Binding& binding = *launch.mutable_call()->mutable_bindings(position);
     binding.clear_returned();
@@ -120,6 +127,36 @@ absl::StatusOr<LaunchCommand> LaunchCommand::Bind(const Request& request,
     binding.mutable_buffer()->clear_dtype();
     binding.mutable_buffer()->clear_shape();
   }
+  return bound;
+}
+
+absl::StatusOr<LaunchCommand> LaunchCommand::OfCall(const Kernel& kernel, v1::Call call,
+                                                    std::span<const DeviceArray> arrays,
+                                                    const ContextEngine& engine) {
+  ENCKE_ASSIGN(LaunchCommand bound, EmptyLaunchOf(kernel));
+  v1::Command::Launch& launch = *bound.command.mutable_launch();
+  const v1::Signature& signature = kernel.prepared().signature();
+  for (int position = 0; position < call.bindings_size(); ++position) {
+    v1::Binding& binding = *call.mutable_bindings(position);
+    if (!binding.has_buffer()) continue;
+    if (arrays.empty()) return Invalid("a call needs an array for each of its buffers");
+    ENCKE_ASSIGN(const Range range, RangeOf(arrays.front(), engine));
+    arrays = arrays.subspan(1);
+    binding.mutable_buffer()->set_pooled("");
+    binding.mutable_buffer()->set_size_bytes(range.size_bytes);
+    if (position < signature.parameters_size() &&
+        signature.parameters(position).kind() == v1::Parameter::BUFFER) {
+      binding.set_written(signature.parameters(position).written());
+    }
+    range.CopyTo(*launch.add_ranges());
+    if (binding.written()) bound.written.push_back(range);
+  }
+  if (std::optional<v1::Workload> workload = kernels::WorkloadOf(signature, call)) {
+    *call.mutable_workload() = *std::move(workload);
+  } else {
+    call.mutable_workload()->set_work_items(schema::WorkItemsOf(call.launch()));
+  }
+  *launch.mutable_call() = std::move(call);
   return bound;
 }
 

@@ -15,6 +15,10 @@ absl::StatusOr<v1::Call> BindCall(const Kernel& kernel, const v1::Submission& su
 
 struct LaunchCommand {
   static absl::StatusOr<LaunchCommand> Bind(const Request& request, const ContextEngine& engine);
+  // As Context::Launch takes a call.
+  static absl::StatusOr<LaunchCommand> OfCall(const Kernel& kernel, v1::Call call,
+                                              std::span<const DeviceArray> arrays,
+                                              const ContextEngine& engine);
 
   Kernel kernel;
   v1::Command command;

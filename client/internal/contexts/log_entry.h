@@ -21,10 +21,13 @@ struct EventState {
   std::shared_ptr<const std::string> device;
   uint32_t attempts = 0;
   std::string printed;
+  absl::Time seen = absl::InfiniteFuture();
+  // A build's serialized v1::ProgramInterface.
+  std::string answer;
 };
 
 struct LogEntry {
-  enum class Kind : uint8_t { kAllocate, kFree, kWrite, kRead, kLaunch, kOnDevice };
+  enum class Kind : uint8_t { kAllocate, kFree, kWrite, kRead, kLaunch, kOnDevice, kBuild };
 
   // kOnDevice is a copy or a fill.
   Kind kind = Kind::kOnDevice;
@@ -39,7 +42,7 @@ struct LogEntry {
   std::shared_ptr<char> destination;
   std::string digest;
 
-  // For the last two kinds: the v1::Command, and the memory that it may write.
+  // For the last three kinds: the v1::Command, and the memory that it may write.
   std::string encoded;
   absl::InlinedVector<Range, 1> written;
   // For a launch: its key in LaunchTimes, and whether two runs of it may differ.

@@ -79,6 +79,8 @@ bool ReplayLog::HasQueuedLessThan(double part) const {
 }
 
 bool ReplayLog::CheckpointIsDue() const {
+  if (first_ < save_before_ && cursor_ >= std::min(save_before_, end()))
+    return progress_.entries > 0;
   if (progress_.entries >= kMaxEntries / 2 || progress_.bytes >= 2 * BytesUnit()) return true;
   return (progress_.seconds >= options_.checkpoint_seconds ||
           progress_.entries >= kEntriesForCheapCheckpoint) &&
@@ -152,6 +154,7 @@ void ReplayLog::Send(const LogEntry& entry, Sent::Purpose purpose, CommandSink& 
   Sent& sent = sent_.emplace_back(Sent{purpose});
   if (entry.kind == Kind::kWrite) return sink.Write(entry.range, entry.payload);
   if (entry.kind == Kind::kRead) return sink.Read(entry.range);
+  if (entry.kind == Kind::kBuild) return sink.Ask(entry.encoded);
   if (entry.kind == Kind::kLaunch) {
     sent.predicted_seconds = times_.Find(entry.time_key).value_or(kUntimedLaunchSeconds);
     queued_seconds_ += sent.predicted_seconds;
@@ -188,6 +191,8 @@ absl::Status ReplayLog::CompleteEntry(const CommandResult& result, std::string& 
   if (const std::shared_ptr<EventState> event = std::exchange(entry.event, nullptr)) {
     event->outcome = absl::OkStatus();
     event->device = device_;
+    event->seen = result.seen;
+    if (entry.kind == Kind::kBuild) event->answer = result.data[0];
     if (entry.kind == Kind::kLaunch) event->times = {result.start_ns, result.end_ns};
   }
   return absl::OkStatus();
@@ -202,8 +207,8 @@ absl::Status ReplayLog::CompleteRead(LogEntry& entry, std::span<const char> byte
     return absl::DataLossError(absl::StrCat(
         "the context lost its device, and its replay gave other values than a read of ",
         bytes.size(), " bytes had already given the program. A kernel has a race or uses atomics, ",
-        "or the new device rounds differently; run the program again, or open the context with ",
-        "Replay::kApproximate"));
+        "or the new device rounds differently; run the program again, or allow that with ",
+        "`--replay approximate` or Replay::kApproximate"));
   }
   return absl::OkStatus();
 }

@@ -56,6 +56,9 @@ class ReplayLog {
   // Takes the result of the oldest command that was sent. Text that the program has not been shown
   // before is added to `printed`. DATA_LOSS if a read contradicts what the program was given.
   absl::Status Complete(const CommandResult& result, std::string& printed);
+  // Has a checkpoint taken after the entries so far. IsSavedAsAsked then becomes true.
+  void AskToSave() { save_before_ = end(); }
+  bool IsSavedAsAsked() const { return first_ >= std::min(save_before_, end()); }
   // Whether another device could go on without repeating anything that has been sent.
   bool IsSaved() const;
 
@@ -123,6 +126,7 @@ class ReplayLog {
   uint64_t bytes_ = 0;
   uint64_t array_bytes_ = 0;
   uint64_t checkpoints_ = 0;
+  uint64_t save_before_ = 0;
   // That of the latest entry that has ended.
   uint32_t delivered_revision_ = 0;
 

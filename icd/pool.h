@@ -1,0 +1,54 @@
+// This process's connection to the pool, which all its contexts share.
+#pragma once
+
+#include <atomic>
+
+#include "client/program_settings.h"
+#include "icd/object.h"
+#include "icd/virtual_device.h"
+
+namespace encke::icd {
+
+// Thread-safe, and never destroyed.
+class Pool {
+ public:
+  // Connects at the first call that finds a pool with a device. Until then it says what is wrong,
+  // and fails with `code`.
+  static Pool& Get(cl_int code = CL_DEVICE_NOT_AVAILABLE);
+
+  client::Client& client() { return client_; }
+  const VirtualDevice& device() const { return device_; }
+  cl_device_type device_type() const;
+
+  // The first has the program's id, and the others have numbers after it.
+  absl::StatusOr<client::Context> OpenContext();
+  // Has a device build the program, in a context of its own, so that an error ends no other.
+  absl::StatusOr<v1::ProgramInterface> Build(const client::Kernel& program);
+
+ private:
+  Pool(client::ProgramSettings settings, client::Client client, VirtualDevice device)
+      : settings_(std::move(settings)), client_(std::move(client)), device_(std::move(device)) {}
+  static absl::StatusOr<Pool*> Connect();
+
+  const client::ProgramSettings settings_;
+  client::Client client_;
+  const VirtualDevice device_;
+  std::atomic<uint64_t> contexts_opened_ = 0;
+};
+
+cl_platform_id ThePlatform();
+cl_device_id TheDevice();
+
+// Programs often ignore error codes, so the cause goes to standard error. Returns false, and says
+// nothing, if it is the same as the last.
+bool Complain(const absl::Status& cause);
+
+// Returns the value, or else complains and fails with `code`.
+template <typename T>
+T ValueOf(absl::StatusOr<T> result, cl_int code = CL_OUT_OF_RESOURCES) {
+  if (result.ok()) return *std::move(result);
+  Complain(result.status());
+  throw Error(code);
+}
+
+}  // namespace encke::icd
