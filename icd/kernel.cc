@@ -158,8 +158,9 @@ cl_kernel CloneKernel(cl_kernel handle) {
   const auto clone =
       std::make_shared<Kernel>(kernel->program, kernel->executable, kernel->interface);
   size_t position = 0;
-  for (const Kernel::Argument& argument : kernel->arguments())
+  for (const Kernel::Argument& argument : kernel->arguments()) {
     clone->SetArgument(position++, argument);
+  }
   return Publish(clone);
 }
 

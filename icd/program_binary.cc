@@ -44,8 +44,9 @@ std::string EncodeBinary(uint32_t type, const std::vector<Unit>& units) {
 std::optional<uint32_t> TypeOfBinary(const std::string& binary) {
   if (const std::optional<v1::ProgramBinary> own = Decode(binary)) return own->type();
   // Another runtime's cached binary may be ELF too. Refusing it makes the program use its source.
-  if (BoardFileName(binary) == nullptr || !Pool::Get().device().pool_has_board())
+  if (BoardFileName(binary) == nullptr || !Pool::Get().device().pool_has_board()) {
     return std::nullopt;
+  }
   return CL_PROGRAM_BINARY_TYPE_EXECUTABLE;
 }
 

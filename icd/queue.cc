@@ -97,12 +97,12 @@ void Enqueue(const QueuePtr& queue, cl_command_type type, const EventArguments& 
   command->profiled = (queue->properties & CL_QUEUE_PROFILING_ENABLE) != 0;
   if (command->profiled) command->times.queued = HostNanoseconds();
   // A blocking write promises only that the program may reuse its memory, which is so as soon as it
-  // is issued. A program that takes its event may expect more.
+  // is issued. A program may expect more if it takes the event, or has reads under way.
   const bool ends_when_issued = !work.source.empty() && events.event == nullptr;
   command->work = std::move(work);
   Scheduler& scheduler = queue->context->scheduler;
   const cl_int status = scheduler.Enqueue(command);
-  if (blocking && !(ends_when_issued && status == CL_SUBMITTED)) {
+  if (blocking && !(ends_when_issued && status == CL_SUBMITTED && !scheduler.IsReading())) {
     const cl_int outcome = scheduler.Wait(command);
     Require(outcome == CL_COMPLETE, outcome);
   }

@@ -242,6 +242,11 @@ cl_int Scheduler::Wait(const EventPtr& event) {
   return event->status;
 }
 
+bool Scheduler::IsReading() {
+  const Lock lock(*this);
+  return !readers_.empty();
+}
+
 void Scheduler::Flush() {
   const Lock lock(*this);
   // Without a launch, a flush would have the context placed before the broker knew of any kernel.

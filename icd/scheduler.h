@@ -33,6 +33,8 @@ class Scheduler {
   // Both return the event's status.
   cl_int StatusOf(const EventPtr& event);
   cl_int Wait(const EventPtr& event);
+  // Whether an issued command has yet to write the host's memory.
+  bool IsReading();
   void Flush();
   // Fails if the pool has failed one of the context's commands.
   void Finish(const Queue& queue);

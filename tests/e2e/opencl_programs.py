@@ -3,6 +3,7 @@
 usage: opencl_programs.py NAME [ARGUMENT]...
 """
 
+import ctypes
 import os
 import sys
 import threading
@@ -110,6 +111,17 @@ def a_write_waits_for_the_read_that_fills_its_memory():
     pending = [cl.enqueue_copy(queue, staging, first, is_blocking=False)]
     pending.append(cl.enqueue_copy(queue, second, staging, is_blocking=False))
     equal(read(second), 7)
+
+
+def a_blocking_write_ends_the_reads_before_it():
+    buffer, got = upload(np.full(4, 7, np.int32)), np.zeros(4, np.int32)
+    pending = cl.enqueue_copy(queue, got, buffer, is_blocking=False)
+    # PyOpenCL would ask for the write's event, which C programs seldom do.
+    library, words = ctypes.CDLL("libOpenCL.so.1"), np.ones(4, np.int32)
+    arguments = (queue.int_ptr, buffer.int_ptr, 1, 0, 16, words.ctypes.data, 0, 0, 0)
+    assert library.clEnqueueWriteBuffer(*map(ctypes.c_void_p, arguments)) == 0
+    equal(got, 7)
+    pending.wait()
 
 
 def maps_and_sub_buffers_share_their_parents_bytes():
@@ -298,6 +310,7 @@ def a_context_takes_any_number_of_kernels():
 CHECKS = [
     rectangles_match_numpy,
     a_write_waits_for_the_read_that_fills_its_memory,
+    a_blocking_write_ends_the_reads_before_it,
     maps_and_sub_buffers_share_their_parents_bytes,
     user_events_hold_commands_back,
     profiled_commands_follow_each_other,

@@ -1,5 +1,6 @@
 """Forwards connections to a server on loopback, and can hold back what the server sends."""
 
+import math
 import queue
 import socket
 import threading
@@ -13,6 +14,7 @@ class Proxy:
     def __init__(self, target, path=None):
         host, _, port = target.rpartition(":")
         self.delay_seconds = 0
+        self.delayed_replies = math.inf
         self._target = (host, int(port))
         if path:
             self._listener = socket.create_server(str(path), family=socket.AF_UNIX)
@@ -28,6 +30,10 @@ class Proxy:
     def __exit__(self, *exception):
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
+
+    def _next_delay(self):
+        self.delayed_replies -= 1
+        return self.delay_seconds if self.delayed_replies >= 0 else 0
 
     def _accept(self):
         with suppress(OSError):
@@ -46,7 +52,7 @@ class Proxy:
                 for target, *arguments in (
                     (_receive, client, requests, lambda: 0),
                     (_send, server, requests),
-                    (_receive, server, replies, lambda: self.delay_seconds),
+                    (_receive, server, replies, self._next_delay),
                     (_send, client, replies),
                 )
             ]

@@ -22,7 +22,7 @@ def natively(pool, *words):
 
 
 def test_the_drivers_calls(shared):
-    assert len(shared.call("exec", *PROGRAMS, "every_check").stdout.split()) == 15
+    assert len(shared.call("exec", *PROGRAMS, "every_check").stdout.split()) == 16
 
 
 def test_a_program_gives_its_native_output_and_is_explained(shared, heat):

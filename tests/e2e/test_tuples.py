@@ -5,6 +5,7 @@ import json
 import pytest
 
 from local_pool import until
+from proxy import Proxy
 
 
 def out(pool, *words):
@@ -90,6 +91,15 @@ def test_a_tuple_vanishes_with_its_lease(shared):
     shared.call("tuples", "lease", lease, "--revoke")
     assert shared.tuples("presence") == []
     assert "lease" in shared.refusal("tuples", "lease", lease)
+
+
+def test_a_lease_that_ends_before_its_use_is_asked_for_again(empty):
+    address = empty.reserve_address()
+    empty.flags = ["--insecure"]
+    empty.start_broker("--listen", address)
+    with Proxy(address) as proxy:
+        proxy.delay_seconds, proxy.delayed_replies = 1.5, 6
+        empty.call("tuples", "out", "late", "--ttl", "1s", "--broker", proxy.address)
 
 
 def test_a_tuple_taken_under_a_lease_returns_unless_it_is_settled(shared):

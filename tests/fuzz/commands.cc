@@ -64,6 +64,19 @@ class HeapDevice final : public executor::Backend, executor::Queue, executor::La
   absl::Status Copy(const View& from, const View& to) override {
     return CopyBytes(BytesOf(from), BytesOf(to));
   }
+  absl::Status CopyRectangle(const View& from, const View& to,
+                             const v1::Command::CopyRectangle& copy) override {
+    for (uint64_t row = 0; row < copy.rows() * copy.slices(); ++row) {
+      const auto row_of = [&](const View& view, const v1::Command::CopyRectangle::Side& side) {
+        const uint64_t at =
+            row / copy.rows() * side.slice_pitch() + row % copy.rows() * side.row_pitch();
+        return BytesOf(view).subspan(at, copy.row_bytes());
+      };
+      std::memmove(row_of(to, copy.to()).data(), row_of(from, copy.from()).data(),
+                   copy.row_bytes());
+    }
+    return absl::OkStatus();
+  }
   absl::Status Fill(const View& to, std::span<const char> pattern) override {
     for (uint64_t at = 0; at < to.size_bytes; at += pattern.size()) {
       CopyBytes(pattern, BytesOf(to).subspan(at, pattern.size())).IgnoreError();
@@ -134,6 +147,9 @@ std::vector<std::string> CommandSeeds() {
       commands { write { range { memory: 1 offset: 4 size_bytes: 4 } data: "abcd" } }
       commands { fill { range { memory: 2 offset: 8 size_bytes: 16 } pattern: "xy" } }
       commands { copy { from { memory: 1 offset: 1 size_bytes: 9 } to { memory: 2 size_bytes: 9 } } }
+      commands { copy_rectangle { row_bytes: 2 rows: 2 slices: 2
+          from { range { memory: 1 size_bytes: 14 } row_pitch: 4 slice_pitch: 8 }
+          to { range { memory: 2 offset: 3 size_bytes: 8 } row_pitch: 2 slice_pitch: 4 } } }
       commands { launch { kernel: "k" ranges { memory: 1 offset: 100 size_bytes: 20 } call {
           bindings { buffer { pooled: "" size_bytes: 20 } } bindings { same_as: 0 }
           bindings { returned: true buffer { zeros: true size_bytes: 8 } } } } }
