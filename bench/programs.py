@@ -1,6 +1,6 @@
 """Times unmodified OpenCL programs from start to exit: natively, through Encke, and on PoCL-Remote.
 
-All use Debian's PoCL, with warm caches. The systems take turns, and the median of the rounds counts.
+All use Debian's PoCL, with warm caches. The systems take turns, and the median round counts.
 """
 
 import argparse

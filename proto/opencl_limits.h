@@ -100,4 +100,9 @@ inline std::string_view ComponentsOf(cl_channel_order order) {
   return found == std::end(kChannelOrders) ? "" : found->components;
 }
 
+inline bool IsSingleHalf(const cl_image_format& format) {
+  return format.image_channel_data_type == CL_HALF_FLOAT &&
+         ComponentsOf(format.image_channel_order).size() == 1;
+}
+
 }  // namespace encke::schema

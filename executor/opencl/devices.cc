@@ -191,7 +191,11 @@ std::set<uint32_t> ImageFormats(const ListedDevice& listed) {
                                formats.data(), &count);
     formats.resize(std::min<size_t>(formats.size(), count));
     std::set<uint32_t> packed;
-    for (const cl_image_format& format : formats) packed.insert(schema::PackFormat(format));
+    for (const cl_image_format& format : formats) {
+      if (!IsPoclCpu(listed) || !schema::IsSingleHalf(format)) {
+        packed.insert(schema::PackFormat(format));
+      }
+    }
     return packed;
   };
   if (!context) return {};
@@ -242,7 +246,7 @@ absl::StatusOr<Device> OpenDevice(size_t index) {
   device.shares_host_memory = DeviceInfo<cl_bool>(device.id, CL_DEVICE_HOST_UNIFIED_MEMORY);
   const bool pocl_cpu = IsPoclCpu(listed);
   device.writes_in_place = pocl_cpu && device.shares_host_memory;
-  device.compiles_at_launch = pocl_cpu;
+  device.compiles_at_launch = device.lacks_single_half_images = pocl_cpu;
   const std::string& name = device.description.name();
   device.runs_in_enqueue = name.starts_with("basic") || name.starts_with("cpu-minimal");
   device.max_constant_bytes = DeviceInfo<cl_ulong>(device.id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);

@@ -24,6 +24,9 @@ struct Device {
   // PoCL's single-threaded device compiles and runs inside the enqueue, and deadlocks on a user
   // event.
   bool runs_in_enqueue = false;
+  // PoCL lists the image formats of one half-precision channel, but reads a constant from such an
+  // image and drops every write.
+  bool lacks_single_half_images = false;
   uint64_t max_constant_bytes = 0;
   // A sub-buffer starts at a multiple of this.
   uint64_t buffer_alignment_bytes = 1;

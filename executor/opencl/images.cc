@@ -68,6 +68,11 @@ absl::StatusOr<Image> Image::Make(const Device& device, const v1::Image& layout,
   std::ranges::copy(layout.extent(), image.region_.begin());
   const cl_image_format format = {OrderOf(layout),
                                   layout.normalized() ? type->normalized : type->plain};
+  if (device.lacks_single_half_images && schema::IsSingleHalf(format)) {
+    return executor::LaunchRefused(
+        Making(layout),
+        " is refused, since PoCL gets such images wrong; use float32 or 4 channels");
+  }
   cl_image_desc description = DescriptionOf(layout);
   cl_int code = CL_SUCCESS;
   if (layout.buffer_backed()) {

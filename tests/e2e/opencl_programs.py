@@ -35,6 +35,10 @@ def build(source, options=""):
     return program
 
 
+def binaries_of(program):
+    return program.get_info(cl.program_info.BINARIES)
+
+
 def log_of(program):
     return program.get_build_info(device, cl.program_build_info.LOG)
 
@@ -255,7 +259,7 @@ def build_logs_come_back():
 def the_device_compiles_what_clang_cannot():
     # Only PoCL's own header declares this function.
     program = build("kernel void k(global int* out) { *out = _cl_clz(1); }")
-    assert program.kernel_names == "k"
+    assert program.get_info(cl.program_info.KERNEL_NAMES) == "k"
     assert values_of(program) == [31]
 
 
@@ -272,12 +276,12 @@ def objects_link_and_keep_their_static_functions_apart():
     library = cl._cl._Program.link(context, [helper], b"-create-library", None)
     linked = cl._cl._Program.link(context, [library, main], b"", None)
     assert values_of(linked) == [40]
-    assert values_of(build(cl._cl._Program(context, [device], linked.binaries))) == [40]
+    assert values_of(build(cl._cl._Program(context, [device], binaries_of(linked)))) == [40]
     fails_with("LINK_PROGRAM_FAILURE", cl._cl._Program.link, context, [main], b"", None)
 
 
 def a_damaged_binary_is_refused():
-    (binary,) = build(ADD).binaries
+    (binary,) = binaries_of(build(ADD))
     for damaged in (binary[:-1], binary.replace(b"+= n", b"-= n"), b"\x7fELF from another runtime"):
         fails_with("INVALID_BINARY", cl._cl._Program, context, [device], [damaged])
 
@@ -368,7 +372,7 @@ def uses_the_python_package_too():
 def adds_at_each_line(binary=None):
     """Adds 1 for each line of its input, and prints the sum so far. With a board's binary from
     test_fpga.py it uses that, and otherwise a binary that the driver has given out."""
-    binaries = [Path(binary).read_bytes()] if binary else build(ADD).binaries
+    binaries = [Path(binary).read_bytes()] if binary else binaries_of(build(ADD))
     program = build(cl._cl._Program(context, [device], binaries))
     buffer = upload(np.zeros(8, np.int32))
     for _ in sys.stdin:

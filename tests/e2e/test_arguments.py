@@ -131,6 +131,14 @@ def test_a_wrong_image_or_sampler_is_named(shared, picture, how, cause):
     assert re.search(cause, shared.refusal(*words))
 
 
+def test_an_image_that_the_runtime_would_get_wrong_is_refused(shared):
+    arguments = {"in": np.ones((3, 5), np.float16), "how": "clamp", "by": "0,0", "out": "like:in"}
+    words = shared.words(
+        shared.write("images.cl", IMAGES), "--kernel shift --global 5,3", **arguments
+    )
+    assert "PoCL gets such images wrong" in shared.refusal(*words, status=1)
+
+
 TYPES = {"?": "char", "c8": "float2", "c16": "double2", "f2": "half", "f4": "float", "f8": "double"}
 for size, stem in {1: "char", 2: "short", 4: "int", 8: "long"}.items():
     TYPES |= {f"i{size}": stem, f"u{size}": f"u{stem}"}

@@ -122,7 +122,7 @@ def test_programs_that_share_an_id_both_run(shared):
 
 def test_it_needs_a_token_where_the_pool_does(empty, heat):
     empty.secure().join("a")
-    token = empty.write("token", empty.token("user", "ada"))
+    token = empty.write("token", empty.token("client", "ada"))
     del empty.environment["ENCKE_TOKEN"]
     assert "token" in empty.refusal("exec", heat, 16, 10, status=1)
     # Over 256 KiB, its arrays go on the data path.
@@ -134,7 +134,7 @@ def test_it_runs_through_the_port_on_a_gpu_that_has_only_cuda(pool, heat):
     pool.start_gpu("a", environment={"OCL_ICD_VENDORS": "/nonexistent"})
     pool.call("exec", "--id", "ported", heat, 16, 10)
     assert context_named(pool, "ported")["launches"] == 10
-    assert "ported to CUDA" in pool.call("explain", "ported").stdout
+    assert "ported to cuda" in pool.call("explain", "ported").stdout
 
 
 def test_the_driver_exports_only_its_entry_points(build):
