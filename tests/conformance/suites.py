@@ -69,7 +69,7 @@ def read_pytest(output, status):
     pattern = r"^\S*::(test_.*?) (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)\b"
     return {
         # A case's name has that of its device.
-        re.sub(r"<(context factory for )?<?pyopencl\.\w+ .*? at 0x\w+>>?", "", case): (
+        re.sub(r"(<context factory for )?<pyopencl\.\w+ [^<>]*>>?", "", case): (
             PASS if word.endswith(("PASSED", "PASS")) else word.lower()
         )
         for case, word in re.findall(pattern, output, re.MULTILINE)
