@@ -23,14 +23,15 @@ def programs(build: Path) -> dict[str, list[str]]:
     heat = str(build / "examples/heat_opencl")
     video = (
         "ffmpeg -v error -nostdin -init_hw_device opencl=cl:0.0 -filter_hw_device cl -f lavfi "
-        "-i testsrc2=size=1280x720 -frames:v 40 -f null "
+        "-i testsrc2=size=1280x720 -frames:v 120 -f null "
         "-vf format=yuv420p,hwupload,avgblur_opencl=2,hwdownload,format=yuv420p -"
     )
     return {
-        "`heat_opencl`, 2048 square": [heat, "2048", "600"],
+        "`heat_opencl`, 2048 square": [heat, "2048", "2000"],
         "`heat_opencl`, 128 square": [heat, "128", "40000"],
         "ffmpeg's `avgblur_opencl`, 720p": video.split(),
-        "clFFT, 1024 square": ["clFFT-client", "--all", "-x", "1024", "-y", "1024", "-p", "100"],
+        "clFFT, 1024 square": ["clFFT-client", "--all", "-x", "1024", "-y", "1024", "-p", "400"],
+        "`heat_opencl`, 16 square, 10 steps": [heat, "16", "10"],
     }
 
 

@@ -45,8 +45,11 @@ void Timeline::Place(std::span<const EventPtr> ended) {
     next = &*command;
   }
   for (const Measured& command : commands) {
-    const cl_ulong start = std::max(latest_end_, command.times.submitted);
+    cl_ulong start = std::max(latest_end_, command.times.submitted);
     const cl_ulong slack = command.seen - std::min(command.seen, start + command.later_kernel_time);
+    if (command.duration && command.times.submitted >= latest_end_) {
+      start += (slack - std::min(slack, *command.duration)) / (command.later_transfers + 2);
+    }
     // Programs divide by the duration, so none is 0.
     latest_end_ = start + std::max<cl_ulong>(
                               command.duration.value_or(slack / (command.later_transfers + 1)), 1);
