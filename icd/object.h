@@ -58,8 +58,8 @@ bool DropReference(const void* handle);
 std::vector<std::shared_ptr<Object>> AllObjects();
 
 template <typename T>
-typename T::HandleType Publish(std::shared_ptr<T> object) {
-  return static_cast<typename T::HandleType>(Register(std::move(object)));
+T::HandleType Publish(std::shared_ptr<T> object) {
+  return static_cast<T::HandleType>(Register(std::move(object)));
 }
 
 template <typename T>

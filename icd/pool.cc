@@ -87,12 +87,12 @@ absl::StatusOr<v1::ProgramInterface> Pool::Build(const client::Kernel& program) 
 
 cl_platform_id ThePlatform() {
   static Handle platform;
-  return static_cast<cl_platform_id>(static_cast<void*>(&platform));
+  return reinterpret_cast<cl_platform_id>(&platform);
 }
 
 cl_device_id TheDevice() {
   static Handle device;
-  return static_cast<cl_device_id>(static_cast<void*>(&device));
+  return reinterpret_cast<cl_device_id>(&device);
 }
 
 bool Complain(const absl::Status& cause) {

@@ -65,8 +65,7 @@ absl::StatusOr<fs::path> RuntimeFolder() {
   const fs::path runtime = GetEnv("XDG_RUNTIME_DIR");
   // A batch job inherits the variable from a login on another host, where the folder was.
   const bool usable = runtime.is_absolute() && access(runtime.c_str(), F_OK) == 0;
-  const fs::path folder =
-      usable ? runtime / "encke" : fs::path(absl::StrCat("/tmp/encke-", geteuid()));
+  fs::path folder = usable ? runtime / "encke" : fs::path(absl::StrCat("/tmp/encke-", geteuid()));
   // Clients make the folder too, or another user could make it between this check and connecting.
   if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     return SystemError("cannot make ", folder.string());

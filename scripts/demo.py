@@ -30,9 +30,8 @@ def survive_kill(pool: Pool, workers: dict[str, Background]) -> None:
     print("\nheat_opencl is a plain OpenCL program. Its worker is killed while it runs:")
     print("\n$ encke exec --id heat -- heat_opencl 1024 2000", flush=True)
     program = pool.start("exec", "--id", "heat", "--", *words)
-    before = program.until(
-        "its third line", lambda: program.output().splitlines()[2:3] and program.output()
-    )
+    program.until("its third line", lambda: program.output().count("\n") >= 3)
+    before = program.output()
     (context,) = pool.ask("contexts")["contexts"]
     worker = workers[context["worker"]]
     worker.kill()

@@ -56,7 +56,7 @@ absl::Status ExportFlags(const CommonFlags& common, const ExecFlags& flags) {
     if (!value.empty()) setenv(VariableFor(flag).c_str(), value.c_str(), /*replace=*/1);
   }
   setenv("ENCKE_ID", RandomId().c_str(), /*replace=*/GetEnv("ENCKE_ID").empty() ? 1 : 0);
-  const absl::Status status = client::ProgramSettings::FromEnvironment().status();
+  absl::Status status = client::ProgramSettings::FromEnvironment().status();
   for (const auto& [flag, value] : given) {
     absl::string_view rest = status.message();
     if (!value.empty() && absl::ConsumePrefix(&rest, VariableFor(flag))) {

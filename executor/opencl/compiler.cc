@@ -115,8 +115,7 @@ absl::StatusOr<ProgramHandle> Compiler::CompileAndLink(const v1::Program& progra
   cl_int code = CL_SUCCESS;
   cl_program created = clLinkProgram(device_.context.get(), 1, &device_.id, "", inputs.size(),
                                      inputs.data(), nullptr, nullptr, &code);
-  const ProgramHandle handle =
-      created != nullptr ? ProgramHandle(created, clReleaseProgram) : nullptr;
+  ProgramHandle handle = created != nullptr ? ProgramHandle(created, clReleaseProgram) : nullptr;
   if (code == CL_SUCCESS) return handle;
   return executor::Failed(v1::Failure::BUILD,
                           absl::StrCat("the program did not link (", ErrorName(code), ")"),

@@ -123,13 +123,17 @@ def ffmpeg(name, frames, size="320x240"):
     return Program(f"ffmpeg/{name}", [*words, "-vf", graph, "-"], read_frames, name == "unsharp")
 
 
+def clfft(name, flags):
+    command = ["clFFT-client", "--all", *flags.split()]
+    return Program(f"clfft/{name}", command, shows(r"\*PASS\*"), name == "2d")
+
+
 def programs():
     # clinfo puts each query that failed between angle brackets.
     yield Program("clinfo", ["clinfo"], shows(r"\A(?!.*<[^<>\n]*: error -).*Device Name"))
     yield Program("clpeak", ["clpeak"], shows(r"float16 +: \d.*Kernel launch latency : \d"), False)
     for name, sizes in {"1d": "-x 4096", "2d": "-x 256 -y 256", "3d": "-x 32 -y 32 -z 32"}.items():
-        command = ["clFFT-client", "--all", *sizes.split()]
-        yield Program(f"clfft/{name}", command, shows(r"\*PASS\*"), name == "2d")
+        yield clfft(name, sizes)
     for name in FILTERS:
         yield ffmpeg(name, frames=10)
 

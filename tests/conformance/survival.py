@@ -8,7 +8,7 @@ from pathlib import Path
 
 from compare import open_pool
 from local_pool import until
-from suites import PASS, clblast, ffmpeg
+from suites import PASS, clblast, clfft, ffmpeg
 
 # PoCL on one core, without its optimiser.
 SLOW = {"POCL_DEVICES": "basic", "POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"}
@@ -42,8 +42,8 @@ def disturbed(build, program, disturb, counter, first_worker):
 
 
 def kill(pool, worker):
-    worker.kill()
     pool.start_worker("second")
+    worker.kill()
 
 
 def add_faster(pool, _):
@@ -55,7 +55,8 @@ def main(build):
     video = ffmpeg("unsharp", frames=300, size="1280x720")
     for program in (video, gemv):
         disturbed(build, program, kill, "recoveries", None)
-    for program in (video, gemv):
+    # CLBlast's tests spend their time compiling, so no move would repay itself.
+    for program in (video, clfft("2d", "-x 1024 -y 1024 --outPlace -p 500")):
         disturbed(build, program, add_faster, "moves", SLOW)
 
 
