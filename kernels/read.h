@@ -8,7 +8,7 @@
 namespace encke::kernels {
 
 // Raise this when the reader's findings or ports change, so that stored kernels are read again.
-inline constexpr uint32_t kReaderRevision = 4;
+inline constexpr uint32_t kReaderRevision = 5;
 
 // Checks the source and runs encke-reader on it, which blocks for up to `read_time`. Safe from any
 // thread. A missing header or kernel is part of the Reading, not an error.

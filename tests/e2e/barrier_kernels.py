@@ -54,6 +54,14 @@ RELATED = [
     "for (int j = 0; j < n; ++j) { if (j == t) break; w += x[i]; }",
     "switch (t % 4) { case 0: v += x[i]; case 1: w += 2; break; default: x[i] = v; }",
 ]
+# Nothing comes before the first test of these loops.
+BARE = [
+    "while (own[0] % 4) v = v * 5 + own[0]++;",
+    "do w += own[1]; while (++own[1] % 4);",
+    "for (; own[2] % 4; ++own[2]) v ^= own[2] << 4;",
+    "if (t % 3) own[t % 3] += t;",
+    "if (v & 1) own[0] += t;",
+]
 IN_LOOP = ["if (t < c) v += x[i];", "if (t == c) x[i] = v;", "for (int j = 0; j < c; ++j) w += v;"]
 ARRAYS = [
     "SYNC;",
@@ -136,10 +144,24 @@ def _straight(dice):
     return first + dice.choice(ARRAYS[:4]) + second
 
 
+def _bare(dice):
+    """Loops that work-items leave at different times, right beside barriers and branches."""
+
+    def some():
+        return " ".join(dice.choice([*BARE, "SYNC;", "SYNC;"]) for _ in range(dice.randint(3, 7)))
+
+    parts = {"C": "c", "U": dice.choice(UNIFORM), "A": some(), "B": some()}
+    nest = dice.choice(2 * COUNTED + LOOPS + BRANCHES[:2] + ["A"])
+    return "own[0] = t; own[1] = i; own[2] = i / 3;" + "".join(parts.get(c, c) for c in nest)
+
+
 def source(seed):
-    """Even seeds keep close to the shapes that are built as usual. Odd ones take any shape."""
+    """Even seeds keep close to the shapes that are built as usual. Odd ones take any shape.
+    Negative ones have the loops of BARE."""
     dice = random.Random(seed)
-    if seed % 2:
+    if seed < 0:
+        body = _bare(dice)
+    elif seed % 2:
         body = _block(dice, ARRAYS + SCALARS + 2 * HELPERS, COUNTED + LOOPS + BRANCHES, 0)
     else:
         body = _straight(dice) if seed % 4 else _simple(dice)

@@ -69,6 +69,28 @@ kernel void k(global int* restrict x, int n) {
   barrier(CLK_GLOBAL_MEM_FENCE);
   x[i] *= n;
 }"""
+# Unoptimised, PoCL would make the loop of REPEAT run as often for all as for the last work-item.
+UNEVEN = """
+#define SYNC barrier(CLK_LOCAL_MEM_FENCE)
+#define REPEAT LOOP
+kernel void k(global int* x, int n) {
+  const int lane = get_local_id(0);
+  int left, total = 0;
+  for (int pass = 0; pass < n; ++pass) {
+    left = 16 - lane;
+    if (n < 2) SYNC;
+    SYNC;
+    REPEAT;
+    SYNC;
+  }
+  x[get_global_id(0)] = total;
+}"""
+UNEVEN_LOOPS = {
+    "while": "while (left > 0) total += left--",
+    "for": "for (; left > 0;) total += left--",
+    "do": "do total += left--; while (left > 0)",
+    "goto": "again: total += left--; if (left > 0) goto again",
+}
 CASES = {
     "helper.cl": (HELPER, NEXT),
     "sized.cl": (HELPER + "\nint first(int pair[static 2]) { return pair[0]; }", NEXT),
@@ -82,6 +104,9 @@ CASES = {
         "kernel void k(global int* x, int n) { int i = get_global_id(0); x[i] = i % n; }",
         ITEMS % 3,
     ),
+} | {
+    f"uneven-{name}.cl": (UNEVEN.replace("LOOP", loop), 3 * (16 - LANES) * (17 - LANES) // 2)
+    for name, loop in UNEVEN_LOOPS.items()
 }
 ON_INTEL = ["--require", "worker=intel-cpu"]
 
@@ -101,7 +126,8 @@ def runtime_of(pool, worker):
 @pytest.mark.parametrize("name", CASES)
 def test_pocl_gives_the_right_values(shared, name):
     runtime = runtime_of(shared, "solo")
-    if name not in ("branch.cl", "unread.cl") or not runtime["driver"].startswith("6."):
+    conditional = name.startswith(("branch", "unread", "uneven"))
+    if not conditional or not runtime["driver"].startswith("6."):
         assert_right(shared, name)
         return
     source = shared.write(name, CASES[name][0])

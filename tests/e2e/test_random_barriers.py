@@ -15,7 +15,7 @@ FRAIL = {20, 48, 132, 171}
 SAMPLE = range(int(os.environ.get("ENCKE_BARRIER_SEEDS", "6")))
 SEEDS = sorted({*SAMPLE, *FRAIL})
 # As they are written, PoCL 3.1 gets these wrong.
-OPENCL_SEEDS = sorted({*SAMPLE, 61, 83, 686, 1016})
+OPENCL_SEEDS = sorted({*SAMPLE, *(-1 - seed for seed in SAMPLE), 61, 83, 686, 1016})
 # Enough blocks for several to run at once, so that memory which they wrongly share shows.
 BLOCKS, THREADS, ROUNDS = 1024, 16, 3
 KERNEL = """

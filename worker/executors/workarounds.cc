@@ -13,7 +13,16 @@ void ApplyWorkaround(const std::string& workaround, v1::Program& program) {
           0, absl::StrCat("#undef ", word, "\n#define ", word, "\n"));
     }
   };
-  if (workaround == schema::kUnoptimised) program.add_build_options("-cl-opt-disable");
+  if (workaround == schema::kUnoptimised) {
+    program.add_build_options("-cl-opt-disable");
+    for (v1::ProgramFile& file : *program.mutable_files()) {
+      std::string& text = *file.mutable_text();
+      for (const v1::ProgramFile::Insertion& insertion : file.if_unoptimised()) {
+        text.insert(text.size() - std::min<size_t>(text.size(), insertion.bytes_after()),
+                    insertion.text());
+      }
+    }
+  }
   // A function that is inline and not static may be left without a definition.
   if (workaround == schema::kWithoutStatic) erase({"static", "inline", "__inline", "__inline__"});
   if (workaround == schema::kWithoutRestrict) erase({"restrict", "__restrict", "__restrict__"});

@@ -1,1 +1,2 @@
-encke_library(hazards SOURCES barriers.cc hazards.cc percent_signs.cc USES encke_reading encke_schema)
+encke_library(hazards SOURCES barriers.cc hazards.cc loop_entries.cc percent_signs.cc
+  USES encke_reading encke_schema)

@@ -10,6 +10,7 @@
 #include "kernels/reader/entry.h"
 #include "kernels/reader/group_use.h"
 #include "kernels/reader/hazards/barriers.h"
+#include "kernels/reader/hazards/loop_entries.h"
 #include "kernels/reader/hazards/percent_signs.h"
 #include "kernels/reader/parse.h"
 #include "kernels/reader/reach.h"
@@ -124,7 +125,9 @@ std::optional<Hazards> Examine(clang::ASTContext& context, const ParseDiagnostic
   const auto add_if_found = [&](const char* defect, const std::string& cause) {
     if (!cause.empty()) hazards.push_back(schema::MakeHazard(defect, cause));
   };
-  add_if_found(schema::kBarrierFlow, barriers.flow);
+  const bool unoptimised =
+      barriers.any && llvm::is_contained(program.build_options(), "-cl-opt-disable");
+  add_if_found(schema::kBarrierFlow, unoptimised ? "barriers without optimisation" : barriers.flow);
   add_if_found(schema::kConditionalBarrier, barriers.conditional);
   if (declares_local) add_if_found(schema::kSharedScalar, barriers.shared_store);
   if (declares_local) AddStaticHelper(reach, everything, hazards);
@@ -147,6 +150,11 @@ void AddHazards(v1::Program& program, bool may_use_groups) {
     hazards = schema::AssumedHazards(program, may_use_groups,
                                      "a kernel of which Clang cannot read every part");
   }
+  const auto may_go_unoptimised = [](const v1::Need& hazard) {
+    return hazard.capability() == schema::kBarrierFlow ||
+           hazard.capability() == schema::kSharedScalar;
+  };
+  if (llvm::any_of(*hazards, may_go_unoptimised)) MarkLoopEntries(program);
   for (v1::Need& hazard : *hazards) {
     // A port has no #line to hide the folder in which Clang sees it.
     if (program.ported()) absl::StrReplaceAll({{"/program/", ""}}, hazard.mutable_cause());
