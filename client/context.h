@@ -37,8 +37,8 @@ enum class Replay {
 struct ContextOptions {
   // For `encke explain` and `encke cancel`. If empty, one is made up.
   std::string id;
-  // If another open context has that id, this one gets it with a suffix, instead of failing.
-  bool id_may_get_suffix = false;
+  // If set, an id that is in use gets a suffix, and one of the client's threads calls this with it.
+  std::function<void(const std::string& id)> on_new_id;
   // A name for what the program does, made as ids are. The context is then placed as the user's
   // last one with this name should have been.
   std::string program;

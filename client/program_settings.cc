@@ -1,5 +1,7 @@
 #include "client/program_settings.h"
 
+#include <cstdio>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -29,6 +31,7 @@ absl::Status ReadDuration(const char* name, absl::Duration& target) {
   if (text.empty()) return absl::OkStatus();
   const absl::StatusOr<absl::Duration> duration = ParseDuration(text);
   ENCKE_TRY(Annotate(duration.status(), name));
+  if (*duration <= absl::ZeroDuration()) return Invalid(name, " must be more than 0");
   target = *duration;
   return absl::OkStatus();
 }
@@ -71,7 +74,9 @@ absl::StatusOr<ProgramSettings> ProgramSettings::FromEnvironment() {
   if (context.id.size() > kMaxIdBytes) {
     return Invalid("ENCKE_ID may have at most ", kMaxIdBytes, " characters");
   }
-  context.id_may_get_suffix = true;
+  context.on_new_id = [](const std::string& id) {
+    std::fprintf(stderr, "encke: that id is in use, so this is context %s\n", id.c_str());
+  };
   context.program = DigestOfCommand();
   context.require = SelectorsIn("ENCKE_REQUIRE");
   context.prefer = SelectorsIn("ENCKE_PREFER");

@@ -95,14 +95,12 @@ cl_device_id TheDevice() {
   return reinterpret_cast<cl_device_id>(&device);
 }
 
-bool Complain(const absl::Status& cause) {
+void Complain(const absl::Status& cause) {
   static std::atomic<size_t> latest = 0;
   const std::string line =
       absl::StrCat("encke: ", Printable(absl::StripSuffix(cause.message(), "\n")), "\n");
   const size_t hash = std::hash<std::string>()(line);
-  if (latest.exchange(hash) == hash) return false;
-  std::fputs(line.c_str(), stderr);
-  return true;
+  if (latest.exchange(hash) != hash) std::fputs(line.c_str(), stderr);
 }
 
 }  // namespace encke::icd

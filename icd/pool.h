@@ -39,9 +39,9 @@ class Pool {
 cl_platform_id ThePlatform();
 cl_device_id TheDevice();
 
-// Programs often ignore error codes, so the cause goes to standard error. Returns false, and says
-// nothing, if it is the same as the last.
-bool Complain(const absl::Status& cause);
+// Programs often ignore error codes, so the cause goes to standard error. Says nothing if it is
+// the same as the last.
+void Complain(const absl::Status& cause);
 
 // Returns the value, or else complains and fails with `code`.
 template <typename T>

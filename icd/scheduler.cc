@@ -142,7 +142,8 @@ void Scheduler::IssueAtOnce(std::span<const char> source,
 cl_int Scheduler::CodeFor(const absl::Status& error, const std::shared_ptr<Context>& owner) {
   // To go on after a command that did not run would give the program wrong values.
   failed_ |= owner != nullptr || client::FailureKindOf(error).has_value();
-  if (!closed_ && Complain(error) && owner) {
+  if (!closed_) Complain(error);
+  if (!closed_ && owner && !std::exchange(notified_, true)) {
     due_.emplace_back([this, cause = std::string(error.message())] { on_error_(cause); });
     StartMonitor(owner);
   }

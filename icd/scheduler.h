@@ -69,6 +69,7 @@ class Scheduler {
   std::optional<client::Context> context_;
   bool closed_ = false;
   bool failed_ = false;
+  bool notified_ = false;
   // Both are in order. Each command stays until it has ended.
   std::list<EventPtr> held_;
   std::deque<EventPtr> issued_;

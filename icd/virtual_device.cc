@@ -62,6 +62,9 @@ VirtualDevice::VirtualDevice(std::span<const v1::Device> eligible)
     runtime_ = hardware_.runtimes(0);
   }
   runtime_.mutable_max_group_dimensions()->Resize(3, 1);
+  const uint64_t room_bytes = schema::RoomForContexts(hardware_);
+  hardware_.set_memory_bytes(std::min(hardware_.memory_bytes(), room_bytes));
+  runtime_.set_max_buffer_bytes(std::min(runtime_.max_buffer_bytes(), room_bytes));
   image_formats_ = FormatsOf(runtime_.opencl());
   features_.set_images(!image_formats_.empty());
   for (const char* extension : kCoreExtensions) features_.add_extensions(extension);

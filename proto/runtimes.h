@@ -18,6 +18,12 @@
 
 namespace encke::schema {
 
+// The most bytes that all of a worker's contexts may hold, when one on this device allocates.
+inline uint64_t RoomForContexts(const v1::Device& device) {
+  return device.buffer_budget_bytes() +
+         (device.kind() == v1::Device::CPU ? 0 : device.memory_bytes());
+}
+
 // As in Runtime.revision.
 inline constexpr uint32_t kWorkerRevision = 1;
 

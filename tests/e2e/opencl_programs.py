@@ -353,6 +353,29 @@ def crashes_and_ignores_the_error():
     fails_with("OUT_OF_RESOURCES", read, buffer)
 
 
+def crashes_in_two_contexts():
+    # PyOpenCL gives a context no callback.
+    create = ctypes.CDLL("libOpenCL.so.1").clCreateContextFromType
+    create.restype = ctypes.c_void_p
+    called = threading.Semaphore(0)
+    notify = ctypes.CFUNCTYPE(None)(called.release)
+    for _ in range(2):
+        own = cl.Context.from_int_ptr(create(None, cl.device_type.GPU, notify, None, None))
+        program = cl.Program(own, "kernel void k(global int* x) { x[1 << 16] = 1; }").build()
+        crashed = program.k(cl.CommandQueue(own), (1,), None, cl.Buffer(own, FLAGS.READ_WRITE, 4))
+        fails_with("EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST", crashed.wait)
+        assert called.acquire(timeout=120)
+
+
+def fills_the_memory():
+    assert device.global_mem_size == device.max_mem_alloc_size == 256 << 20
+    buffers = [cl.Buffer(context, FLAGS.READ_WRITE, 200 << 20) for _ in range(2)]
+    program = build(ADD)
+    run(program, "add", 1, buffers[0], 1).wait()
+    run(program, "add", 1, buffers[1], 1)
+    fails_with("OUT_OF_RESOURCES", queue.finish)
+
+
 def forks():
     if (child := os.fork()) == 0:
         fails_with("OUT_OF_RESOURCES", queue.finish)

@@ -44,6 +44,7 @@ def test_exec_passes_on_its_words_and_the_programs_end(shared):
     assert "--replay must be exact or approximate" in shared.refusal(
         "exec", "--replay", "x", "true"
     )
+    assert "--timeout must be more than 0" in shared.refusal("exec", "--timeout", "0", "true")
 
 
 def test_what_a_kernel_prints_comes_back(shared):
@@ -81,6 +82,16 @@ def test_after_a_crash_nothing_succeeds_and_the_cause_is_said_once(shared):
     assert done.stderr.count("encke: k: the kernel crashed") == 1
 
 
+def test_the_device_offers_only_the_memory_that_its_worker_has(pool):
+    pool.start_worker("small", "--buffer-memory", "256MiB")
+    done = pool.call("exec", *PROGRAMS, "fills_the_memory")
+    assert "raise its --buffer-memory" in done.stderr
+
+
+def test_each_context_that_fails_calls_back(shared):
+    shared.call("exec", *PROGRAMS, "crashes_in_two_contexts")
+
+
 def test_a_forked_child_gets_an_error(shared):
     assert "a child of fork" in shared.call("exec", *PROGRAMS, "forks").stderr
 
@@ -115,9 +126,11 @@ def test_it_moves_to_a_much_faster_device_and_starts_there_next_time(pool, heat)
     assert (ended["worker"], ended["moves"]) == ("fast", 0)
 
 
-def test_programs_that_share_an_id_both_run(shared):
+def test_programs_that_share_an_id_both_run(shared, heat):
     with adding(shared, "--id", "twin") as one, adding(shared, "--id", "twin") as other:
         assert [one(), other(), one()] == [1, 1, 2]
+        said = shared.call("exec", "--id", "twin", heat, 16, 10).stderr
+    assert context_named(shared, said.split()[-1])["launches"] == 10
 
 
 def test_it_needs_a_token_where_the_pool_does(empty, heat):

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "proto/commands.h"
 #include "proto/failure.h"
+#include "proto/runtimes.h"
 #include "proto/schema.h"
 #include "trust/grants.h"
 
@@ -179,12 +180,11 @@ absl::Status ContextSession::Admit(v1::Command& command, uint32_t position,
   const uint64_t total_bytes =
       SaturatingAdd(services_.total_bytes += slicer_.bytes() - before, attachments.temporary_bytes);
   const v1::Device& device = found_.device;
-  const uint64_t own_bytes = device.kind() == v1::Device::CPU ? 0 : device.memory_bytes();
-  if ((command.has_allocate() || TemporaryBytes(command) > 0) &&
-      total_bytes > device.buffer_budget_bytes() + own_bytes) {
-    return Invalid("the worker's contexts would need ", FormatBytes(total_bytes),
-                   ", and its device and --buffer-memory have room for ",
-                   FormatBytes(device.buffer_budget_bytes() + own_bytes));
+  const uint64_t room_bytes = schema::RoomForContexts(device);
+  if ((command.has_allocate() || TemporaryBytes(command) > 0) && total_bytes > room_bytes) {
+    return Invalid("the worker's contexts would need ", FormatBytes(total_bytes - room_bytes),
+                   " more than its ", FormatBytes(room_bytes),
+                   "; use smaller arrays, or raise its --buffer-memory");
   }
   for (size_t files = FilesOf(command); files > 0; --files) ENCKE_TRY(TakeFile(attachments));
   if (!command.write().has_buffer() && !command.read().has_buffer()) return absl::OkStatus();

@@ -97,8 +97,9 @@ bool ContextDriver::HandleRefusal() {
                 Failure::CANCELLED);
   } else if (rpc::MeansAccessDenied(status)) {
     FailForGood(status, Failure::CANCELLED);
-  } else if (absl::IsAlreadyExists(status) && parts_.options.id_may_get_suffix) {
+  } else if (absl::IsAlreadyExists(status) && parts_.options.on_new_id) {
     reservations_.request().set_id(absl::StrCat(parts_.options.id, "-", RandomId().substr(0, 6)));
+    parts_.options.on_new_id(reservations_.request().id());
     state_ = State::kIdle;
   } else if (!status.ok() && !absl::IsUnavailable(status)) {
     Fail(parts_.log.delivered(), status, Failure::NO_DEVICE);
