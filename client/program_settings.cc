@@ -81,6 +81,7 @@ absl::StatusOr<ProgramSettings> ProgramSettings::FromEnvironment() {
   context.require = SelectorsIn("ENCKE_REQUIRE");
   context.prefer = SelectorsIn("ENCKE_PREFER");
   ENCKE_TRY(ReadSwitch("ENCKE_NO_PORT", context.no_port));
+  ENCKE_TRY(ReadSwitch("ENCKE_ALWAYS_OPTIMIZE", settings.always_optimize));
   ENCKE_TRY(ReadDuration("ENCKE_TIMEOUT", context.timeout));
   ENCKE_TRY(ReadChoice("ENCKE_REPLAY", {"exact", "approximate"}, context.replay));
   ENCKE_TRY(ReadChoice("ENCKE_DEVICE_TYPE", {"gpu", "cpu", "accelerator"}, settings.device_type));

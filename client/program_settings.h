@@ -17,6 +17,8 @@ struct ProgramSettings {
   ContextOptions context;
   // What the pool calls itself.
   DeviceType device_type = DeviceType::kGpu;
+  // As in v1::VirtualDevice.
+  bool always_optimize = false;
 };
 
 // Separates the selectors in ENCKE_REQUIRE and ENCKE_PREFER, each of which may have commas.

@@ -1,9 +1,11 @@
 #include "icd/executable.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/status.h"
 #include "icd/pool.h"
+#include "proto/defects.h"
 
 namespace encke::icd {
 namespace {
@@ -41,6 +43,21 @@ const v1::KernelInterface* FindInUnit(const Unit& unit, const std::string& name)
   return found == kernels.end() ? nullptr : &*found;
 }
 
+// Says once why the program may be far slower than it is natively.
+void WarnIfUnoptimised(const client::Kernel& kernel, const std::string& name) {
+  static std::atomic<bool> said = false;
+  const auto& found = kernel.prepared().hazards();
+  const std::vector<v1::Need> hazards(found.begin(), found.end());
+  const v1::Runtime& runtime = Pool::Get().device().runtime();
+  if (!schema::WorkaroundsFor(runtime, hazards).contains(schema::kUnoptimised) ||
+      said.exchange(true)) {
+    return;
+  }
+  Complain(absl::UnknownError(absl::StrCat(
+      runtime.platform(), " may miscompile kernels such as ", name,
+      ", so there they run unoptimised and may be much slower; --always-optimize takes the risk")));
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> CheckCompiles(const Unit& unit) {
@@ -75,7 +92,12 @@ absl::StatusOr<client::Kernel> Executable::KernelNamed(const std::string& name) 
   }
   v1::KernelSource source = LinkedSource(units_, main - units_.begin(), v1::KERNEL);
   source.set_entry(name);
+  // Set only here, so that a binary which the program caches does not pass it on to later runs.
+  if (source.has_device() && Pool::Get().always_optimizes()) {
+    source.mutable_device()->set_always_optimize(true);
+  }
   ENCKE_ASSIGN(client::Kernel kernel, Pool::Get().client().Prepare(std::move(source)));
+  WarnIfUnoptimised(kernel, name);
   return kernels_.emplace(name, std::move(kernel)).first->second;
 }
 

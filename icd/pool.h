@@ -19,6 +19,7 @@ class Pool {
   client::Client& client() { return client_; }
   const VirtualDevice& device() const { return device_; }
   cl_device_type device_type() const;
+  bool always_optimizes() const { return settings_.always_optimize; }
 
   // The first has the program's id, and the others have numbers after it.
   absl::StatusOr<client::Context> OpenContext();

@@ -19,6 +19,7 @@ v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading)
   prepared.set_hash(hash);
   if (reading.has_signature()) *prepared.mutable_signature() = reading.signature();
   if (reading.has_interface()) *prepared.mutable_interface() = reading.interface();
+  *prepared.mutable_hazards() = reading.program().hazards();
   prepared.set_diagnostics(reading.diagnostics());
   prepared.set_port_refusal(reading.has_port() ? reading.port().refusal() : "it is a binary");
   return prepared;

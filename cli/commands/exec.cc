@@ -25,6 +25,7 @@ struct ExecFlags {
   OptionalText device_type;
   OptionalText timeout;
   bool no_port = false;
+  bool always_optimize = false;
   Words command;
 };
 
@@ -51,6 +52,7 @@ absl::Status ExportFlags(const CommonFlags& common, const ExecFlags& flags) {
       {"id", flags.id.value_or("")},
       {"device-type", flags.device_type.value_or("")},
       {"timeout", flags.timeout.value_or("")},
+      {"always-optimize", if_on(flags.always_optimize)},
       {"no-port", if_on(flags.no_port)}};
   for (const auto& [flag, value] : given) {
     if (!value.empty()) setenv(VariableFor(flag).c_str(), value.c_str(), /*replace=*/1);
@@ -117,6 +119,8 @@ void AddExecCommand(Syntax& program) {
              "What the pool calls itself (gpu)");
   exec.Value("--timeout", "DURATION", flags.timeout, "Limits each launch (10m)");
   exec.Switch("--no-port", flags.no_port, "Never translate a kernel to CUDA");
+  exec.Switch("--always-optimize", flags.always_optimize,
+              "Optimise even the kernels that a runtime may then miscompile, as it would natively");
   exec.Footer("Each flag is also a variable, such as ENCKE_REQUIRE. It exits as the program does.");
 }
 

@@ -27,7 +27,8 @@ bool WriteReading(const encke::v1::KernelSource& source) {
   auto [reading, portable] = encke::kernels::ReadSource(source);
   if (reading.has_program() && source.target() == encke::v1::KERNEL) {
     encke::kernels::hazards::AddHazards(*reading.mutable_program(),
-                                        encke::schema::MayUseGroups(reading));
+                                        encke::schema::MayUseGroups(reading),
+                                        source.device().always_optimize());
   }
   if (!reading.SerializeToFileDescriptor(STDOUT_FILENO)) return false;
   if (!reading.has_signature() || source.has_binary()) return true;

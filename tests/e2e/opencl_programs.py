@@ -341,6 +341,16 @@ def prints():
     run(build('kernel void k(int n) { printf("got %d\\n", n); }'), "k", 1, 42).wait()
 
 
+def has_a_barrier_under_a_condition():
+    source = "kernel void k(global int* x) { if (!*x) barrier(CLK_GLOBAL_MEM_FENCE); *x = 1; }"
+    buffer = upload(np.zeros(1, np.int32))
+    cached = Path("cached.bin")
+    if not cached.exists():
+        cached.write_bytes(binaries_of(build(source))[0])
+    run(build(cl._cl._Program(context, [device], [cached.read_bytes()])), "k", 1, buffer)
+    equal(read(buffer), 1)
+
+
 def describes():
     print(cl.device_type.to_string(device.type), device.max_compute_units)
 

@@ -51,6 +51,19 @@ def test_what_a_kernel_prints_comes_back(shared):
     assert shared.call("exec", *PROGRAMS, "prints").stdout == "got 42\n"
 
 
+def test_a_kernel_that_pocl_may_miscompile_is_optimised_only_in_a_run_that_asks(shared):
+    def is_unoptimised(name, *flags):
+        done = shared.call(
+            "exec", "--id", name, *flags, *PROGRAMS, "has_a_barrier_under_a_condition"
+        )
+        explained = "-cl-opt-disable" in shared.call("explain", name).stdout
+        assert explained == ("may miscompile kernels such as k" in done.stderr)
+        return explained
+
+    assert not is_unoptimised("bold", "--always-optimize")
+    assert is_unoptimised("careful")
+
+
 def test_with_no_pool_or_device_the_program_gets_an_error_and_one_line(empty, heat):
     def complaint(*flags):
         _, line, own = empty.refusal("exec", *flags, heat, status=1).splitlines()

@@ -138,7 +138,7 @@ std::optional<Hazards> Examine(clang::ASTContext& context, const ParseDiagnostic
 
 }  // namespace
 
-void AddHazards(v1::Program& program, bool may_use_groups) {
+void AddHazards(v1::Program& program, bool may_use_groups, bool always_optimize) {
   if (program.api() != v1::API_OPENCL || program.files().empty()) return;
   if (!may_use_groups && !schema::Mentions(program, "printf")) return;
   std::optional<Hazards> hazards;
@@ -152,8 +152,10 @@ void AddHazards(v1::Program& program, bool may_use_groups) {
   }
   const auto may_go_unoptimised = [](const v1::Need& hazard) {
     return hazard.capability() == schema::kBarrierFlow ||
+           hazard.capability() == schema::kConditionalBarrier ||
            hazard.capability() == schema::kSharedScalar;
   };
+  if (always_optimize) std::erase_if(*hazards, may_go_unoptimised);
   if (llvm::any_of(*hazards, may_go_unoptimised)) MarkLoopEntries(program);
   for (v1::Need& hazard : *hazards) {
     // A port has no #line to hide the folder in which Clang sees it.
