@@ -184,7 +184,8 @@ def test_a_context_moves_its_arrays_by_rdma_and_outlives_a_nic(pool, dead, recov
 
     assert loop.wait() == 0, loop.log()
     assert loop.output().splitlines()[-1] == "exact"
-    assert "the RDMA rail to" in loop.log()
+    # A recovery closes the rails, perhaps before an idle one has been found dead.
+    assert recoveries or "the RDMA rail to" in loop.log()
     assert pool.ask("explain", name)["context"]["recoveries"] == recoveries
     for guest, earlier in zip(pool.guests, packets, strict=True):
         assert sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) - earlier >= size // 4096
