@@ -1,6 +1,7 @@
 """A pool across both guests: the real program, with tokens, and with kernels on Oclgrind."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -184,8 +185,9 @@ def test_a_context_moves_its_arrays_by_rdma_and_outlives_a_nic(pool, dead, recov
 
     assert loop.wait() == 0, loop.log()
     assert loop.output().splitlines()[-1] == "exact"
-    # A recovery closes the rails, perhaps before an idle one has been found dead.
-    assert recoveries or "the RDMA rail to" in loop.log()
+    # On a busy host the array starts on TCP, and the NIC may die before its RDMA rail is up. A
+    # recovery closes the rails, perhaps before one has been found dead.
+    assert recoveries or re.search("the (RDMA|TCP) rail to .* has failed", loop.log())
     assert pool.ask("explain", name)["context"]["recoveries"] == recoveries
     for guest, earlier in zip(pool.guests, packets, strict=True):
         assert sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) - earlier >= size // 4096
