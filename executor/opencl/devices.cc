@@ -190,12 +190,9 @@ std::set<uint32_t> ImageFormats(const ListedDevice& listed) {
     clGetSupportedImageFormats(context.get(), CL_MEM_READ_WRITE, type, formats.size(),
                                formats.data(), &count);
     formats.resize(std::min<size_t>(formats.size(), count));
+    if (IsPoclCpu(listed)) std::erase_if(formats, schema::IsSingleHalf);
     std::set<uint32_t> packed;
-    for (const cl_image_format& format : formats) {
-      if (!IsPoclCpu(listed) || !schema::IsSingleHalf(format)) {
-        packed.insert(schema::PackFormat(format));
-      }
-    }
+    for (const cl_image_format& format : formats) packed.insert(schema::PackFormat(format));
     return packed;
   };
   if (!context) return {};
