@@ -91,6 +91,12 @@ UNEVEN_LOOPS = {
     "do": "do total += left--; while (left > 0)",
     "goto": "again: total += left--; if (left > 0) goto again",
 }
+# The reader skips the second one's loop, which only PoCL's compiler sees.
+REPEATS = {
+    "": "#define REPEAT LOOP",
+    "-skipped": "#ifndef __SPIR__\n"
+    "#define REPEAT LOOP\n#else\n#define REPEAT total += left * (left + 1) / 2\n#endif",
+}
 CASES = {
     "helper.cl": (HELPER, NEXT),
     "sized.cl": (HELPER + "\nint first(int pair[static 2]) { return pair[0]; }", NEXT),
@@ -105,8 +111,12 @@ CASES = {
         ITEMS % 3,
     ),
 } | {
-    f"uneven-{name}.cl": (UNEVEN.replace("LOOP", loop), 3 * (16 - LANES) * (17 - LANES) // 2)
+    f"uneven-{name}{suffix}.cl": (
+        UNEVEN.replace("#define REPEAT LOOP", definition).replace("LOOP", loop),
+        3 * (16 - LANES) * (17 - LANES) // 2,
+    )
     for name, loop in UNEVEN_LOOPS.items()
+    for suffix, definition in REPEATS.items()
 }
 ON_INTEL = ["--require", "worker=intel-cpu"]
 

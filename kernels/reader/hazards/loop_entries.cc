@@ -1,9 +1,12 @@
 #include "kernels/reader/hazards/loop_entries.h"
 
 #include <map>
+#include <set>
+#include <span>
 
 #include "clang/AST/Expr.h"
 #include "clang/Basic/SourceManager.h"
+#include "clang/Lex/Lexer.h"
 #include "kernels/reader/ast.h"
 #include "kernels/reader/entry.h"
 #include "kernels/reader/parse.h"
@@ -44,35 +47,106 @@ bool NeedsStore(const clang::ASTContext& context, const clang::Stmt& statement) 
 }
 
 // By the file's name and the offset there. A loop in a macro is marked in the macro's definition.
+// The text is empty for a keyword that Clang has seen and that needs nothing.
 using Marks = std::map<std::pair<std::string, size_t>, std::string>;
 
 Marks FindMarks(clang::ASTContext& context) {
   const clang::SourceManager& sources = context.getSourceManager();
   Marks marks;
-  const auto mark = [&](const clang::Stmt& statement, std::string text) {
-    const clang::SourceLocation at = sources.getSpellingLoc(statement.getBeginLoc());
-    marks[{llvm::sys::path::filename(sources.getFilename(at)).str(), sources.getFileOffset(at)}] =
-        std::move(text);
+  const auto mark = [&](clang::SourceLocation location, std::string_view text) {
+    const clang::SourceLocation at = sources.getSpellingLoc(location);
+    const std::string file = llvm::sys::path::filename(sources.getFilename(at)).str();
+    std::string& marked = marks[{file, sources.getFileOffset(at)}];
+    if (marked.empty()) marked = text;
   };
   const ReachableCode code = FindReachableCode(UserDeclarations(context));
   // The labels that stand where another statement may be put before them.
   std::map<const clang::LabelDecl*, const clang::Stmt*> labels;
   for (const Node& node : code.nodes) {
-    if (NeedsStore(context, *node.statement)) mark(*node.statement, std::string(kOnce));
+    if (LoopOf(*node.statement)) {
+      mark(node.statement->getBeginLoc(), NeedsStore(context, *node.statement) ? kOnce : "");
+    }
+    if (const auto* loop = llvm::dyn_cast<clang::DoStmt>(node.statement)) {
+      mark(loop->getWhileLoc(), "");
+    }
     const auto* label = llvm::dyn_cast<clang::LabelStmt>(node.statement);
     if (label != nullptr && llvm::isa<clang::CompoundStmt>(code.nodes[node.parent].statement)) {
       labels[label->getDecl()] = label;
     }
+    if (label != nullptr) mark(label->getBeginLoc(), "");
   }
   for (const Node& node : code.nodes) {
     const auto* jump = llvm::dyn_cast<clang::GotoStmt>(node.statement);
     const auto label = jump != nullptr ? labels.find(jump->getLabel()) : labels.end();
     if (label != labels.end() &&
         sources.isBeforeInTranslationUnit(label->second->getBeginLoc(), jump->getBeginLoc())) {
-      mark(*label->second, std::string(kOnce) + "{} ");
+      mark(label->second->getBeginLoc(), std::string(kOnce) + "{} ");
     }
   }
   return marks;
+}
+
+struct Word {
+  llvm::StringRef text;
+  size_t offset;
+  // It is the first one after a preprocessor directive.
+  bool follows_directive;
+};
+
+std::vector<Word> WordsOf(const std::string& text) {
+  clang::LangOptions language;
+  language.LineComment = true;
+  clang::Lexer lexer({}, language, text.data(), text.data(), text.data() + text.size());
+  std::vector<Word> words;
+  bool in_directive = false;
+  clang::Token token;
+  for (lexer.LexFromRawLexer(token); token.isNot(clang::tok::eof); lexer.LexFromRawLexer(token)) {
+    const size_t offset = lexer.getBufferLocation() - text.data() - token.getLength();
+    // A word at the start of a continued line includes the backslash and the line break.
+    words.push_back({llvm::StringRef(text).substr(offset, token.getLength()).ltrim("\\\r\n"),
+                     offset, in_directive && token.isAtStartOfLine()});
+    if (token.isAtStartOfLine()) in_directive = token.is(clang::tok::hash);
+  }
+  return words;
+}
+
+// Whether a statement follows the parentheses that `words` begins with, as none does after `do`.
+bool HasBody(std::span<const Word> words) {
+  int depth = 0;
+  for (size_t i = 0; i + 1 < words.size(); ++i) {
+    depth += static_cast<int>(words[i].text == "(") - static_cast<int>(words[i].text == ")");
+    if (depth > 0) continue;
+    const Word& next = words[i + 1];
+    return !next.follows_directive && next.text != ";" && next.text != ")" && next.text != ",";
+  }
+  return false;
+}
+
+// A device's compiler may see code that Clang skipped or could not parse. Loops there are found by
+// their keywords alone.
+void MarkUnseenLoops(const v1::ProgramFile& file, Marks& marks) {
+  const std::vector<Word> words = WordsOf(file.text());
+  std::set<llvm::StringRef> labels;
+  for (size_t i = 1; i < words.size(); ++i) {
+    if (words[i - 1].text == "goto") labels.insert(words[i].text);
+  }
+  bool may_be_in_do = false;
+  for (size_t i = 0; i + 1 < words.size(); ++i) {
+    const auto& [text, offset, follows_directive] = words[i];
+    const llvm::StringRef next = words[i + 1].text;
+    may_be_in_do |= text == "do";
+    const bool is_while =
+        text == "while" && (!may_be_in_do || HasBody(std::span(words).subspan(i + 1)));
+    if (text == "do" || ((text == "for" || is_while) && next == "(")) {
+      marks.try_emplace({file.name(), offset}, kOnce);
+    } else if (next == ":" && labels.contains(text) && i > 0 && words[i - 1].text != "?") {
+      // After these words only one statement may stand, so none can be added.
+      const llvm::StringRef before = words[i - 1].text;
+      if (before != ")" && before != "else" && before != "do" && before != "case") {
+        marks.try_emplace({file.name(), offset}, std::string(kOnce) + "{} ");
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -83,8 +157,9 @@ void MarkLoopEntries(v1::Program& program) {
   Parse(program,
         [&](clang::ASTContext& context, const ParseDiagnostics&) { marks = FindMarks(context); });
   for (v1::ProgramFile& file : *program.mutable_files()) {
+    MarkUnseenLoops(file, marks);
     for (const auto& [place, text] : marks) {
-      if (place.first != file.name()) continue;
+      if (place.first != file.name() || text.empty()) continue;
       v1::ProgramFile::Insertion& insertion = *file.add_if_unoptimised();
       insertion.set_bytes_after(file.text().size() - place.second);
       insertion.set_text(text);
