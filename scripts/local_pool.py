@@ -25,13 +25,18 @@ class PoolError(Exception):
 
 
 def until(what: str, condition: Callable[[], T | None]) -> T:
-    """Returns the first true value of `condition`."""
+    """Returns the first true value of `condition`, which may look up what is not there yet."""
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    while not (value := condition()):
+    while True:
+        missing = None
+        try:
+            if value := condition():
+                return value
+        except LookupError as error:
+            missing = error
         if time.monotonic() > deadline:
-            raise PoolError(f"gave up waiting for {what}")
+            raise PoolError(f"gave up waiting for {what}") from missing
         time.sleep(0.02)
-    return value
 
 
 class Background:
