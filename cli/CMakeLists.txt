@@ -4,7 +4,8 @@ pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 # All but main.cc is a library, so that tests can link it.
 encke_library(cli
   SOURCES commands/audit.cc commands/backup.cc commands/batch.cc commands/bench.cc commands/broker.cc
-          commands/buffer.cc commands/cancel.cc commands/cluster.cc commands/contexts.cc
+          commands/buffer.cc commands/cancel.cc commands/cc.cc commands/cluster.cc
+          commands/contexts.cc
           commands/devices.cc commands/doctor.cc commands/drain.cc commands/exec.cc
           commands/explain.cc commands/fabric.cc
           commands/forget.cc commands/init.cc commands/jobs.cc commands/manual.cc
@@ -17,7 +18,7 @@ encke_library(cli
           output/console.cc output/context_summary.cc output/job_summary.cc output/manual.cc
           output/progress.cc output/table.cc output/traffic.cc output/usage_summary.cc output/words.cc
   USES encke_base encke_proto
-  PRIVATE_USES encke_bench encke_broker encke_client encke_kernels encke_predictors encke_rpc
+  PRIVATE_USES encke_bench encke_broker encke_cc encke_client encke_kernels encke_predictors encke_rpc
                encke_sandbox encke_web encke_worker CLI11::CLI11 nlohmann_json::nlohmann_json
                PkgConfig::toml)
 # CLI11 and nlohmann/json are slow to parse, so this is one unit even in a build that is not unity.

@@ -19,7 +19,7 @@ using namespace encke::cli;
 void AddCommands(Syntax& program) {
   for (const auto add :
        {AddUpCommand,       AddBrokerCommand,  AddWorkerCommand,  AddRunCommand,
-        AddExecCommand,     AddWaitCommand,    AddPortCommand,    AddCancelCommand,
+        AddExecCommand, AddCcCommand,     AddWaitCommand,    AddPortCommand,    AddCancelCommand,
         AddForgetCommand,   AddExplainCommand, AddJobsCommand,    AddBatchCommands,
         AddContextsCommand, AddTraceCommand,   AddTopCommand,     AddDevicesCommand,
         AddDrainCommands,   AddClusterCommand, AddBackupCommands, AddInitCommand,
@@ -28,6 +28,16 @@ void AddCommands(Syntax& program) {
         AddBenchCommand,    AddManualCommand}) {
     add(program);
   }
+}
+
+// The words after `cc` are nvcc's, and must not be taken for our own flags.
+std::vector<const char*> WordsToParse(std::span<char*> given) {
+  std::vector<const char*> words(given.begin(), given.end());
+  if (words.size() < 3 || std::string_view(words[1]) != "cc") return words;
+  const auto asks_for_help = [](std::string_view word) { return word == "-h" || word == "--help"; };
+  if (std::ranges::any_of(words, asks_for_help)) return {words[0], words[1], "--help"};
+  words.insert(words.begin() + 2, "--");
+  return words;
 }
 
 // Erases tokens from the process's arguments, which every user of the host can read.
@@ -56,7 +66,8 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
 
   Invocation invocation;
-  const absl::Status parsed = ParseCommandLine(argc, argv, AddCommands, invocation);
+  const std::vector<const char*> words = WordsToParse({argv, argv + argc});
+  const absl::Status parsed = ParseCommandLine(static_cast<int>(words.size()), words.data(), AddCommands, invocation);
   HideTokens({argv, argv + argc});
   Outcome outcome = parsed.ok() ? invocation.action() : parsed;
   if (outcome.ok() && !OutputStatus().ok()) outcome = OutputStatus();

@@ -1,5 +1,5 @@
 encke_library(client
-  SOURCES array.cc client.cc context.cc job.cc npy.cc program_settings.cc request.cc
+  SOURCES array.cc client.cc context.cc job.cc npy.cc program_pool.cc program_settings.cc request.cc
           shared_array.cc admin/admin.cc admin/backup.cc
           files/backup_file.cc files/binaries.cc files/sources.cc internal/broker_connection.cc
           internal/batch_calls.cc
@@ -16,13 +16,13 @@ encke_library(client
           internal/direct/direct_job.cc internal/direct/direct_jobs.cc internal/direct/job_kinds.cc
           internal/direct/job_recorder.cc internal/direct/job_reservation.cc
   USES encke_base encke_proto encke_transport
-  PRIVATE_USES encke_binding encke_rpc)
+  PRIVATE_USES encke_binding encke_rpc PkgConfig::openssl)
 # A second batch would parse all the headers again.
 set_target_properties(encke_client PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 add_library(Encke::client ALIAS encke_client)
 
-# The client with all of Encke's that it needs, as one library. The Python module and the OpenCL
-# driver use it, since protobuf ends a process that has two copies of the same messages.
+# The client with all of Encke's that it needs, as one library. The Python module, the OpenCL
+# driver and the CUDA runtime use it, since protobuf ends a process that has two copies of the same messages.
 file(CONFIGURE OUTPUT nothing.cc CONTENT "")
 add_library(encke_shared_client SHARED ${CMAKE_CURRENT_BINARY_DIR}/nothing.cc)
 set_target_properties(encke_shared_client PROPERTIES

@@ -3,7 +3,7 @@ set(core api.cc build_options.cc context.cc device.cc event.cc executable.cc ima
     launch.cc map.cc memory.cc object.cc pixels.cc pool.cc profiling.cc program.cc program_binary.cc
     queue.cc rectangle.cc sampler.cc scheduler.cc transfers.cc virtual_device.cc)
 add_library(encke-opencl-core MODULE ${core})
-target_link_libraries(encke-opencl-core PRIVATE encke_client_user PkgConfig::openssl)
+target_link_libraries(encke-opencl-core PRIVATE encke_client_user)
 set_target_properties(encke-opencl-core PROPERTIES INSTALL_RPATH $ORIGIN/.. UNITY_BUILD_BATCH_SIZE 0)
 add_library(encke-opencl MODULE entry.cc)
 add_dependencies(encke-opencl encke-opencl-core)

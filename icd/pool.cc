@@ -1,11 +1,10 @@
 #include "icd/pool.h"
 
-#include <openssl/crypto.h>
 #include <pthread.h>
 
 #include <cstdio>
 
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -15,15 +14,6 @@ namespace {
 
 std::atomic<Pool*> the_pool = nullptr;
 std::atomic<bool> is_forked_child = false;
-
-absl::Status NoDevice(const client::ContextOptions& options) {
-  if (options.require.empty()) {
-    return absl::NotFoundError("the pool has no devices; start one with `encke worker`");
-  }
-  return absl::NotFoundError(absl::StrCat("no device in the pool is ready and matches ",
-                                          absl::StrJoin(options.require, " and "),
-                                          "; `encke devices` lists them"));
-}
 
 }  // namespace
 
@@ -40,18 +30,9 @@ void RequireOwnProcess() {
 }
 
 absl::StatusOr<Pool*> Pool::Connect() {
-  ENCKE_ASSIGN(auto settings, client::ProgramSettings::FromEnvironment());
-  // The connection lasts beyond the exit handlers, in which OpenSSL would free its state.
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-  ENCKE_ASSIGN(client::Client client, client::Client::Connect(settings.client));
-  v1::ListDevicesRequest request;
-  request.mutable_require()->Add(settings.context.require.begin(), settings.context.require.end());
-  request.mutable_prefer()->Add(settings.context.prefer.begin(), settings.context.prefer.end());
-  ENCKE_ASSIGN(const v1::DeviceList list, client.DescribeDevices(request));
-  if (list.devices().empty()) return NoDevice(settings.context);
-  const std::vector<v1::Device> eligible(list.devices().begin(), list.devices().end());
+  ENCKE_ASSIGN(client::ProgramPool pool, client::ProgramPool::Connect());
   pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
-  return new Pool(std::move(settings), std::move(client), VirtualDevice(eligible));
+  return new Pool(std::move(pool));
 }
 
 Pool& Pool::Get(cl_int code) {
@@ -64,24 +45,15 @@ Pool& Pool::Get(cl_int code) {
 
 cl_device_type Pool::device_type() const {
   using Type = client::ProgramSettings::DeviceType;
-  if (settings_.device_type == Type::kGpu) return CL_DEVICE_TYPE_GPU;
-  return settings_.device_type == Type::kCpu ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_ACCELERATOR;
-}
-
-absl::StatusOr<client::Context> Pool::OpenContext() {
-  client::ContextOptions options = settings_.context;
-  if (const uint64_t number = ++contexts_opened_; number > 1) {
-    absl::StrAppend(&options.id, "-", number);
-    absl::StrAppend(&options.program, "-", number);
-  }
-  return client_.OpenContext(std::move(options));
+  if (pool_.settings.device_type == Type::kGpu) return CL_DEVICE_TYPE_GPU;
+  return pool_.settings.device_type == Type::kCpu ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_ACCELERATOR;
 }
 
 absl::StatusOr<v1::ProgramInterface> Pool::Build(const client::Kernel& program) {
-  client::ContextOptions options = settings_.context;
+  client::ContextOptions options = pool_.settings.context;
   options.id += "-build";
   options.program.clear();
-  ENCKE_ASSIGN(client::Context context, client_.OpenContext(std::move(options)));
+  ENCKE_ASSIGN(client::Context context, pool_.client.OpenContext(std::move(options)));
   return context.Build(program);
 }
 

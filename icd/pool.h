@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "client/program_settings.h"
+#include "client/program_pool.h"
 #include "icd/object.h"
 #include "icd/virtual_device.h"
 
@@ -16,23 +16,20 @@ class Pool {
   // and fails with `code`.
   static Pool& Get(cl_int code = CL_DEVICE_NOT_AVAILABLE);
 
-  client::Client& client() { return client_; }
+  client::Client& client() { return pool_.client; }
   const VirtualDevice& device() const { return device_; }
   cl_device_type device_type() const;
-  bool always_optimizes() const { return settings_.always_optimize; }
+  bool always_optimizes() const { return pool_.settings.always_optimize; }
 
-  // The first has the program's id, and the others have numbers after it.
-  absl::StatusOr<client::Context> OpenContext();
+  absl::StatusOr<client::Context> OpenContext() { return pool_.OpenContext(++contexts_opened_); }
   // Has a device build the program, in a context of its own, so that an error ends no other.
   absl::StatusOr<v1::ProgramInterface> Build(const client::Kernel& program);
 
  private:
-  Pool(client::ProgramSettings settings, client::Client client, VirtualDevice device)
-      : settings_(std::move(settings)), client_(std::move(client)), device_(std::move(device)) {}
+  explicit Pool(client::ProgramPool pool) : pool_(std::move(pool)), device_(pool_.eligible) {}
   static absl::StatusOr<Pool*> Connect();
 
-  const client::ProgramSettings settings_;
-  client::Client client_;
+  client::ProgramPool pool_;
   const VirtualDevice device_;
   std::atomic<uint64_t> contexts_opened_ = 0;
 };

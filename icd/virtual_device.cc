@@ -4,6 +4,7 @@
 
 #include "proto/opencl_limits.h"
 #include "proto/runtimes.h"
+#include "client/program_pool.h"
 
 namespace encke::icd {
 namespace {
@@ -20,13 +21,6 @@ constexpr std::pair<const char*, const char*> kOptionalExtensions[] = {
     {"cl_khr_int64_base_atomics", "int64_atomics"},
     {"cl_khr_int64_extended_atomics", "cl_khr_int64_extended_atomics"},
     {"cl_khr_3d_image_writes", "cl_khr_3d_image_writes"}};
-
-// Source does not run on an FPGA in a context, so a board counts only if there is nothing else.
-auto Rank(const v1::Device& device) {
-  return std::tuple(device.state() == v1::Device::READY, device.kind() != v1::Device::FPGA,
-                    device.calibration().operations_per_second(),
-                    uint64_t{device.compute_units()} * device.clock_mhz());
-}
 
 bool Compiles(const v1::Device& device) {
   const v1::Runtime* runtime = schema::RuntimeFor(device, v1::API_OPENCL);
@@ -52,7 +46,7 @@ std::vector<cl_image_format> FormatsOf(const v1::OpenClLimits& limits) {
 }  // namespace
 
 VirtualDevice::VirtualDevice(std::span<const v1::Device> eligible)
-    : hardware_(std::ranges::max(eligible, {}, Rank)),
+    : hardware_(client::BestDevice(eligible)),
       pool_compiles_(std::ranges::any_of(eligible, Compiles)),
       pool_has_board_(std::ranges::count(eligible, v1::Device::FPGA, &v1::Device::kind) > 0) {
   const v1::Runtime* opencl = schema::RuntimeFor(hardware_, v1::API_OPENCL);

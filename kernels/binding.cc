@@ -48,7 +48,8 @@ const char* KindMismatchAdvice(v1::Parameter::Kind kind) {
     case v1::Parameter::SAMPLER:
       return "it takes a sampler: give words such as linear,clamp_to_edge";
     default:
-      return "pipes, textures and other such objects cannot be passed: use a buffer";
+      return "a job cannot pass a pipe or a texture: use a buffer, or build a whole CUDA program with "
+             "`encke cc`";
   }
 }
 
@@ -433,7 +434,7 @@ std::optional<v1::Workload> WorkloadOf(const v1::Signature& signature, v1::Call 
   const v1::Api api = given.shared_bytes() > 0 ? v1::API_CUDA : v1::API_OPENCL;
   call.clear_launch();
   call.clear_workload();
-  if (call.bindings_size() != signature.parameters_size() ||
+  if (call.bindings_size() < signature.parameters_size() ||
       !BindLaunch(given, signature, api, call).ok()) {
     return std::nullopt;
   }
@@ -441,6 +442,7 @@ std::optional<v1::Workload> WorkloadOf(const v1::Signature& signature, v1::Call 
   for (int i = 0; i < call.bindings_size(); ++i) {
     const v1::Binding& binding = call.bindings(i);
     workload.set_bytes(workload.bytes() + binding.buffer().size_bytes());
+    if (i >= signature.parameters_size()) continue;
     if (signature.parameters(i).kind() != v1::Parameter::VALUE) continue;
     if (binding.bytes().size() != signature.parameters(i).element_bytes()) return std::nullopt;
     AddIntegers(binding.bytes(), signature.parameters(i), workload);

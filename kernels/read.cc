@@ -64,7 +64,7 @@ absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source, const Limi
   if (!reading.has_port() && !source.has_binary()) {
     reading.mutable_port()->set_refusal(reading.has_signature()
                                             ? absl::StrCat("the porter ", exit->Describe())
-                                            : "Clang cannot make out the kernel");
+                                            : RefusalForErrors(reading.diagnostics()));
   }
   return reading;
 }
@@ -85,6 +85,11 @@ void SetBinary(const v1::KernelSource& source, v1::Program& program) {
 }
 
 }  // namespace
+
+std::string RefusalForErrors(const std::string& diagnostics) {
+  return diagnostics.empty() ? "its declaration depends on a device's macros"
+                             : diagnostics.substr(0, diagnostics.find('\n'));
+}
 
 absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source, const Limits& limits) {
   ENCKE_TRY(CheckSource(source, limits));

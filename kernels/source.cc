@@ -171,6 +171,9 @@ absl::Status CheckSource(const v1::KernelSource& source) {
   }
   ENCKE_TRY(CheckBuildOptions(source));
   ENCKE_TRY(CheckDriverFields(source));
+  if (source.has_compiled() && (source.api() != v1::API_CUDA || source.has_binary())) {
+    return Invalid("a compiled kernel goes with CUDA source");
+  }
   if (source.entry().size() > kMaxNameBytes || HasControls(source.entry())) {
     return Invalid("the kernel's name must be one line of at most ", kMaxNameBytes, " bytes");
   }

@@ -44,7 +44,7 @@ write_basic_package_version_file(EnckeConfigVersion.cmake COMPATIBILITY AnyNewer
 install(FILES EnckeConfig.cmake ${here}/EnckeConfigVersion.cmake DESTINATION lib/cmake/Encke
         COMPONENT dev)
 
-add_custom_target(encke_installables DEPENDS encke_manuals encke-opencl encke-reader
+add_custom_target(encke_installables DEPENDS encke_manuals encke-cudart encke-opencl encke-reader
                   encke-executor-opencl encke-executor-cuda encke-fabric)
 
 set(CPACK_GENERATOR DEB)
@@ -59,9 +59,9 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME encke)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The broker, the worker, the command line and the OpenCL driver.")
+set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The broker, the worker, the command line, the OpenCL driver and the CUDA runtime.")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS "pocl-opencl-icd | opencl-icd, ibverbs-providers")
-set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "bash-completion, etcd-server, libdapl2")
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "bash-completion, clang-19, etcd-server, libdapl2")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/postinst)
 set(CPACK_DEBIAN_DEV_PACKAGE_NAME libencke-dev)
 set(CPACK_DEBIAN_DEV_PACKAGE_SECTION libdevel)

@@ -13,6 +13,7 @@ void AddBenchCommand(Syntax& program);
 void AddBrokerCommand(Syntax& program);
 void AddBufferCommand(Syntax& program);
 void AddCancelCommand(Syntax& program);
+void AddCcCommand(Syntax& program);
 void AddClusterCommand(Syntax& program);
 void AddContextsCommand(Syntax& program);
 void AddDevicesCommand(Syntax& program);

@@ -7,17 +7,11 @@
 namespace encke::cli {
 namespace {
 
-absl::StatusOr<v1::Reading> ReadLocally(const client::KernelOptions& options) {
-  ENCKE_ASSIGN(client::Sources sources, client::Sources::Read(options));
-  while (true) {
-    ENCKE_ASSIGN(v1::Reading reading, kernels::Read(sources.source()));
-    if (reading.wanted().empty()) return reading;
-    for (const v1::WantedInclude& wanted : reading.wanted()) ENCKE_TRY(sources.Answer(wanted));
+std::string PortJson(const v1::Reading& reading) {
+  const v1::Port& port = reading.port();
+  if (!port.has_program()) {
+    return Dump({{"error", port.refusal()}, {"diagnostics", OrNull(reading.diagnostics())}});
   }
-}
-
-std::string PortJson(const v1::Port& port) {
-  if (!port.has_program()) return Dump({{"error", port.refusal()}});
   const v1::Program& program = port.program();
   const auto extra_object = [](const v1::Extra& extra) {
     return Json{{"kind", NameOf(extra.kind())},
@@ -38,11 +32,13 @@ std::string PortJson(const v1::Port& port) {
 
 Outcome PortKernel(const CommonFlags& common, const KernelFlags& flags) {
   ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags));
-  ENCKE_ASSIGN(const v1::Reading reading, ReadLocally(options));
+  ENCKE_ASSIGN(client::Sources sources, client::Sources::Read(options));
+  ENCKE_ASSIGN(const v1::Reading reading,
+               sources.ReadWith([](const v1::KernelSource& source) { return kernels::Read(source); }));
   if (!reading.refusal().empty()) return Invalid(reading.refusal());
   const v1::Port& port = reading.port();
   if (common.json) {
-    Print(PortJson(port));
+    Print(PortJson(reading));
   } else if (port.has_program()) {
     Print(port.program().files(0).text());
   }

@@ -148,4 +148,13 @@ std::optional<fs::path> Sources::Find(const v1::WantedInclude& wanted) const {
   return std::nullopt;
 }
 
+absl::StatusOr<v1::Reading> Sources::ReadWith(
+    absl::FunctionRef<absl::StatusOr<v1::Reading>(const v1::KernelSource&)> reader) {
+  while (true) {
+    ENCKE_ASSIGN(v1::Reading reading, reader(source_));
+    if (reading.wanted().empty()) return reading;
+    for (const v1::WantedInclude& wanted : reading.wanted()) ENCKE_TRY(Answer(wanted));
+  }
+}
+
 }  // namespace encke::client

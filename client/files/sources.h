@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/kernel.h"
+#include "absl/functional/function_ref.h"
 
 namespace encke::client {
 
@@ -20,6 +21,10 @@ class Sources {
 
   // Adds the header that the reader asked for, or records that it does not exist.
   absl::Status Answer(const v1::WantedInclude& wanted);
+
+  // Reads the source on this host, and answers what the reader asks for until it has all it needs.
+  absl::StatusOr<v1::Reading> ReadWith(
+      absl::FunctionRef<absl::StatusOr<v1::Reading>(const v1::KernelSource&)> reader);
 
   const v1::KernelSource& source() const { return source_; }
   // The content of a binary that is too large to be inline, and so goes to the broker's store.

@@ -1,5 +1,5 @@
 encke_library(cuda
-  SOURCES compiler.cc copier.cc cubin.cc device_memory.cc devices.cc driver.cc kernel.cc library.cc
+  SOURCES arguments.cc compiler.cc copier.cc cubin.cc device_memory.cc devices.cc driver.cc kernel.cc library.cc
           nvrtc.cc ported.cc queue.cc standard_headers.cc
   USES encke_executor PRIVATE_USES ${CMAKE_DL_LIBS})
 

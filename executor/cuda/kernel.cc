@@ -9,6 +9,7 @@
 #include "executor/cuda/ported.h"
 #include "executor/failure.h"
 #include "executor/geometry.h"
+#include "executor/cuda/arguments.h"
 
 namespace encke::cuda {
 namespace {
@@ -29,30 +30,6 @@ Sizes ChooseBlock(const Sizes& global, const v1::Runtime& runtime, uint64_t room
   return block;
 }
 
-// The driver copies each parameter's full size, whatever it was given, so sizes are checked here.
-absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::Call& call,
-                            bool ported) {
-  if (std::cmp_not_equal(parameter_bytes.size(), call.bindings_size())) {
-    return executor::WrongArgumentCount(parameter_bytes.size(), call.bindings_size());
-  }
-  for (int position = 0; position < call.bindings_size(); ++position) {
-    const v1::Binding& binding = call.bindings(position);
-    const auto label = [&] { return executor::ArgumentLabel(position, binding.name()); };
-    if (binding.has_local_bytes() && ported) continue;
-    if (binding.has_image() || binding.has_sampler()) {
-      return LaunchRefused(label(), " is an image or a sampler, which only OpenCL kernels take");
-    }
-    if (binding.has_local_bytes()) {
-      return LaunchRefused(label(), " is local memory; a CUDA kernel gets that from --shared");
-    }
-    const size_t given = binding.has_bytes() ? binding.bytes().size() : sizeof(Address);
-    if (given == parameter_bytes[position]) continue;
-    return LaunchRefused(label(), " takes ", parameter_bytes[position], " bytes, but was given ",
-                         binding.has_bytes() ? absl::StrCat(given) : "a pointer");
-  }
-  return absl::OkStatus();
-}
-
 // One step's launch configuration.
 struct Prepared {
   executor::Geometry geometry;
@@ -70,6 +47,7 @@ class Kernel final : public executor::Kernel {
         has_variables_(has_variables),
         ported_(program.ported()),
         guarded_(program.guarded()),
+        extras_(program.extras().begin(), program.extras().end()),
         reserved_shared_bytes_(program.reserved_shared_bytes()) {}
 
   absl::Status Open() {
@@ -93,7 +71,7 @@ class Kernel final : public executor::Kernel {
 
   // Before any part of a call runs, call this for all its steps, and then Prepare for all of them.
   absl::Status Reset(const v1::Call& call, Queue& queue) {
-    ENCKE_TRY(CheckArguments(parameter_bytes_, call, ported_));
+    ENCKE_TRY(CheckArguments(parameter_bytes_, extras_, call, ported_));
     symbols_of_ = nullptr;
     if (!HoldsEarlierState(call)) return absl::OkStatus();
     // Queued launches may still be using the module.
@@ -118,27 +96,26 @@ class Kernel final : public executor::Kernel {
   absl::Status Launch(const v1::Call& call, Prepared& prepared, const executor::Slots& slots,
                       std::span<const executor::KernelBuffer> buffers) {
     ENCKE_TRY(SetLaunchInfo(prepared.info));
-    std::vector<Address> addresses(call.bindings_size());
-    std::vector<void*> arguments(call.bindings_size());
-    for (int position = 0; position < call.bindings_size(); ++position) {
-      const v1::Binding& binding = call.bindings(position);
-      if (binding.has_bytes()) {
-        arguments[position] = const_cast<char*>(binding.bytes().data());
-      } else if (binding.has_local_bytes()) {
-        arguments[position] = &prepared.shared.offsets[position];
-      } else {
-        if (const auto slot = slots[position]) addresses[position] = AddressOf(buffers[*slot].view);
-        arguments[position] = &addresses[position];
-      }
+    const auto find = [&](const v1::Extra& variable) { return FindVariable(variable); };
+    ENCKE_ASSIGN(Arguments given, Arguments::Of(call, extras_, prepared.shared, slots, buffers, find));
+    std::vector<void*> arguments;
+    for (std::string& value : given.values) arguments.push_back(value.data());
+    for (const auto& [buffer, variable, size_bytes, written] : given.variables) {
+      ENCKE_TRY(driver_.Check(driver_.queue_copy(variable, buffer, size_bytes, nullptr), "setting a variable"));
     }
     const Sizes& global = prepared.geometry.global;
     const Sizes& block = *prepared.geometry.local;
     launched_ = true;
-    return driver_.Check(
+    ENCKE_TRY(driver_.Check(
         driver_.launch(function_, global[0] / block[0], global[1] / block[1], global[2] / block[2],
                        block[0], block[1], block[2], prepared.shared.dynamic_bytes, nullptr,
                        arguments.empty() ? nullptr : arguments.data(), nullptr),
-        "launching the kernel");
+        "launching the kernel"));
+    for (const auto& [buffer, variable, size_bytes, written] : given.variables) {
+      if (!written) continue;
+      ENCKE_TRY(driver_.Check(driver_.queue_copy(buffer, variable, size_bytes, nullptr), "keeping a variable"));
+    }
+    return absl::OkStatus();
   }
 
  private:
@@ -174,7 +151,8 @@ class Kernel final : public executor::Kernel {
 
   // A call's result must not depend on what this executor ran before it, or a replay would differ.
   bool HoldsEarlierState(const v1::Call& call) const {
-    if (module_ == nullptr || (has_variables_ && launched_)) return true;
+    // A call with extras sets every variable itself.
+    if (module_ == nullptr || (has_variables_ && launched_ && extras_.empty())) return true;
     return std::ranges::any_of(symbols_set_, [&](const std::string& name) {
       return std::ranges::count(call.symbols(), name, &v1::SymbolValue::name) == 0;
     });
@@ -215,6 +193,19 @@ class Kernel final : public executor::Kernel {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<Address> FindVariable(const v1::Extra& variable) const {
+    const auto lowered = binary_.symbols.find(variable.name());
+    if (lowered == binary_.symbols.end()) return 0;
+    Address address = 0;
+    size_t size = 0;
+    ENCKE_TRY(driver_.Check(
+        driver_.module_get_global(&address, &size, module_.get(), lowered->second.c_str()),
+        "finding a variable"));
+    if (size == variable.size_bytes()) return address;
+    return LaunchRefused("the variable ", variable.name(), " has ", size, " bytes here, and ",
+                         variable.size_bytes(), " in the program");
+  }
+
   // A value that is shorter than its variable is followed by zeros.
   absl::Status SetSymbol(const v1::SymbolValue& symbol) {
     // If the reader could not parse the program, no symbols are listed. A name outside any
@@ -243,6 +234,7 @@ class Kernel final : public executor::Kernel {
   // As in v1::Program.
   bool ported_;
   bool guarded_;
+  std::vector<v1::Extra> extras_;
   uint64_t reserved_shared_bytes_;
   std::vector<size_t> parameter_bytes_;
   uint64_t max_block_threads_ = 0;

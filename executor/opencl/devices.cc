@@ -139,6 +139,10 @@ v1::Runtime DescribeRuntime(const ListedDevice& listed, const Extensions& extens
   if (extensions.contains("cl_khr_fp16")) runtime.add_capabilities("fp16");
   if (DeviceInfo<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT)) runtime.add_capabilities("images");
   if (extensions.contains("cl_khr_int64_base_atomics")) runtime.add_capabilities("int64_atomics");
+  // All of a CPU's groups see the same memory, which OpenCL 1.2 does not promise of other devices.
+  if ((DeviceInfo<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0) {
+    runtime.add_capabilities("coherent_memory");
+  }
   for (const std::string& extension : extensions) runtime.add_capabilities(extension);
 
   runtime.set_max_group_size(DeviceInfo<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "executor/failure.h"
+#include "proto/runtimes.h"
 
 namespace encke::opencl {
 namespace {
@@ -18,22 +19,45 @@ absl::StatusOr<MemoryHandle> BufferWith(const Device& device, std::string bytes)
 
 }  // namespace
 
+uint64_t LocalBytesOf(const v1::Extra& extra, const v1::Launch& launch) {
+  if (extra.kind() == v1::Extra::SHARED) return std::max<uint64_t>(launch.shared_bytes(), 1);
+  if (extra.kind() != v1::Extra::LANES) return 0;
+  constexpr uint64_t kMaxThreads = 1 << 16;
+  return std::min(schema::GroupSize(launch), kMaxThreads) * std::min(extra.size_bytes(), kMiB);
+}
+
 absl::StatusOr<Extras> Extras::For(const Device& device, std::span<const v1::Extra> extras,
-                                   const v1::Call& call) {
+                                   const v1::Call& call, const Extras* earlier) {
   Extras made;
   made.extras_ = extras;
   made.memory_.resize(extras.size());
   for (const v1::SymbolValue& symbol : call.symbols()) {
     const auto extra = std::ranges::find(extras, symbol.name(), &v1::Extra::name);
-    if (extra == extras.end() || symbol.data().size() != extra->size_bytes()) {
+    if (extra == extras.end() || extra->kind() != v1::Extra::SYMBOL || symbol.data().size() != extra->size_bytes()) {
       return executor::LaunchRefused("the program has no symbol '", symbol.name(), "' of ",
                                      symbol.data().size(), " bytes that a job can set");
     }
     ENCKE_ASSIGN(made.memory_[extra - extras.begin()], BufferWith(device, symbol.data()));
   }
   for (size_t i = 0; i < extras.size(); ++i) {
-    if (extras[i].kind() != v1::Extra::FAULT) continue;
-    ENCKE_ASSIGN(made.memory_[i], BufferWith(device, std::string(sizeof(cl_int), '\0')));
+    const v1::Extra& extra = extras[i];
+    if (extra.kind() == v1::Extra::FAULT) {
+      ENCKE_ASSIGN(made.memory_[i], BufferWith(device, std::string(sizeof(cl_int), '\0')));
+    } else if (extra.kind() == v1::Extra::VARIABLE && earlier != nullptr) {
+      clRetainMemObject(earlier->memory_.at(i).get());
+      made.memory_[i].reset(earlier->memory_[i].get());
+    } else if (extra.kind() == v1::Extra::VARIABLE) {
+      if (extra.size_bytes() > device.runtime().max_buffer_bytes()) {
+        return executor::LaunchRefused("the variable ", extra.name(), " is too large for the device");
+      }
+      std::string bytes = extra.initial();
+      bytes.resize(extra.size_bytes());
+      ENCKE_ASSIGN(made.memory_[i], BufferWith(device, std::move(bytes)));
+    } else if (extra.kind() == v1::Extra::LANES && call.launch().local().empty()) {
+      return executor::LaunchRefused("a kernel that uses its warps needs --block");
+    } else if (extra.kind() == v1::Extra::TEXTURE) {
+      return executor::LaunchRefused("only a program that `encke cc` built can pass a texture");
+    }
   }
   return made;
 }
@@ -41,11 +65,12 @@ absl::StatusOr<Extras> Extras::For(const Device& device, std::span<const v1::Ext
 absl::Status Extras::Pass(cl_kernel kernel, const v1::Call& call) const {
   for (size_t i = 0; i < extras_.size(); ++i) {
     const cl_uint position = call.bindings_size() + i;
+    // An offset that the call does not bind is 0, which is a null buffer's bytes too.
+    static_assert(sizeof(cl_long) == sizeof(cl_mem));
     cl_mem memory = memory_[i].get();
-    const size_t shared_bytes = std::max<uint64_t>(call.launch().shared_bytes(), 1);
-    ENCKE_TRY(Check(extras_[i].kind() == v1::Extra::SHARED
-                        ? clSetKernelArg(kernel, position, shared_bytes, nullptr)
-                        : clSetKernelArg(kernel, position, sizeof(cl_mem), &memory),
+    const size_t local_bytes = LocalBytesOf(extras_[i], call.launch());
+    ENCKE_TRY(Check(local_bytes > 0 ? clSetKernelArg(kernel, position, local_bytes, nullptr)
+                                    : clSetKernelArg(kernel, position, sizeof(cl_mem), &memory),
                     "passing a port's own argument"));
   }
   return absl::OkStatus();
@@ -59,6 +84,11 @@ absl::Status Extras::CheckForFault(const Device& device) const {
                                          CL_TRUE, 0, sizeof line, &line, 0, nullptr, nullptr),
                      "asking whether an assertion failed"));
   if (line == 0) return absl::OkStatus();
+  if (line < 0) {
+    return executor::Failed(v1::Failure::CRASH,
+                            "a warp's operation named lanes that came to another one instead, which "
+                            "a port cannot follow; have all the lanes of a mask make the same call");
+  }
   return executor::Failed(v1::Failure::CRASH,
                           absl::StrCat("an assertion failed, or a trap was met, on line ", line));
 }

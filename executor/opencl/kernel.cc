@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "executor/failure.h"
 #include "proto/runtimes.h"
+#include "executor/opencl/extras.h"
 
 namespace encke::opencl {
 
@@ -19,7 +20,9 @@ executor::KernelOrError Kernel::Create(const Device& device, const v1::Program& 
   KernelHandle kernel(clCreateKernel(built.get(), name.c_str(), &code));
   ENCKE_TRY(opencl::Check(code, "creating the kernel"));
   ENCKE_ASSIGN(std::vector<Parameter> parameters, ReadParameters(kernel.get()));
-  parameters.resize(parameters.size() - std::min<size_t>(parameters.size(), program.extras_size()));
+  if (std::cmp_less(parameters.size(), program.extras_size())) {
+    return executor::WrongArgumentCount(parameters.size(), program.extras_size());
+  }
   return std::make_unique<Kernel>(device, program, std::move(built), std::move(kernel),
                                   std::move(parameters));
 }
@@ -56,10 +59,17 @@ absl::StatusOr<std::string> Kernel::Export() const {
   return binary;
 }
 
+std::span<const v1::Extra> Kernel::UnboundExtras(const v1::Call& call) const {
+  const size_t unbound = parameters_.size() - std::min<size_t>(parameters_.size(), call.bindings_size());
+  const auto is_bindable = [](const v1::Extra& extra) { return extra.kind() >= v1::Extra::VARIABLE; };
+  const std::span<const v1::Extra> rest(std::ranges::find_if_not(extras_, is_bindable), extras_.end());
+  return rest.size() == unbound ? rest : extras_;
+}
+
 absl::StatusOr<Geometry> Kernel::Check(const executor::Schedule::Step& step,
                                        std::span<const executor::KernelBuffer> buffers) const {
   const v1::Call& call = *step.call;
-  ENCKE_TRY(CheckArguments(device_, parameters_, step, buffers));
+  ENCKE_TRY(CheckArguments(device_, std::span(parameters_).first(parameters_.size() - UnboundExtras(call).size()), step, buffers));
   if (!ported_ && (!call.symbols().empty() || call.launch().shared_bytes() != 0)) {
     return LaunchRefused("symbols and dynamic shared memory are for CUDA kernels");
   }
@@ -100,6 +110,10 @@ absl::Status Kernel::CheckLocalMemory(const v1::Call& call) const {
   uint64_t total_bytes = SaturatingAdd(static_local_bytes_, call.launch().shared_bytes());
   for (const v1::Binding& binding : call.bindings()) {
     total_bytes = SaturatingAdd(total_bytes, binding.local_bytes());
+  }
+  for (const v1::Extra& extra : extras_) {
+    if (extra.kind() != v1::Extra::LANES) continue;
+    total_bytes = SaturatingAdd(total_bytes, LocalBytesOf(extra, call.launch()));
   }
   if (total_bytes <= device_.runtime().local_memory_bytes()) return absl::OkStatus();
   return LaunchRefused("a group needs ", total_bytes,

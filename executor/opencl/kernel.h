@@ -30,7 +30,8 @@ class Kernel final : public executor::Kernel {
 
   cl_kernel handle() const { return kernel_.get(); }
   const Parameter& parameter(int position) const { return parameters_[position]; }
-  std::span<const v1::Extra> extras() const { return extras_; }
+  // The extras that come after the call's bindings.
+  std::span<const v1::Extra> UnboundExtras(const v1::Call& call) const;
 
  private:
   // What PoCL compiles for: the local size, which it derives from the global size if none is

@@ -14,7 +14,12 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Create(
   for (const executor::Schedule::Step& given : schedule.steps()) {
     Step step{static_cast<Kernel&>(*given.kernel), *given.call};
     ENCKE_ASSIGN(step.geometry, step.kernel.Check(given, buffers));
-    ENCKE_ASSIGN(step.extras, Extras::For(queue.device(), step.kernel.extras(), step.call));
+    const auto twin = std::ranges::find_if(launcher->steps_, [&](const Step& earlier) {
+      return &earlier.kernel == &step.kernel && earlier.call.bindings_size() == step.call.bindings_size();
+    });
+    ENCKE_ASSIGN(step.extras,
+                 Extras::For(queue.device(), step.kernel.UnboundExtras(step.call), step.call,
+                             twin != launcher->steps_.end() ? &twin->extras : nullptr));
     for (int position = 0; position < step.call.bindings_size(); ++position) {
       const v1::Binding& binding = step.call.bindings(position);
       if (binding.has_sampler()) {

@@ -23,7 +23,7 @@ struct Parameter {
 
 absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel);
 
-// `parameters` must not include a port's extras.
+// `parameters` must not include the extras that the call does not bind.
 absl::Status CheckArguments(const Device& device, std::span<const Parameter> parameters,
                             const executor::Schedule::Step& step,
                             std::span<const executor::KernelBuffer> buffers);

@@ -8,6 +8,7 @@
 #include "kernels/reader/entry.h"
 #include "kernels/reader/hazards/hazards.h"
 #include "kernels/reader/parse.h"
+#include "kernels/read.h"
 
 namespace encke::kernels {
 
@@ -16,14 +17,16 @@ v1::Port PortOf(const v1::Program& program, const v1::Signature& signature) {
   v1::Program probed = program;
   if (cuda) *probed.mutable_files(0)->mutable_text() += EntryProbe(program.entry());
   v1::Port port;
-  port.set_refusal("Clang cannot make out the kernel");
   Parse(probed, [&](clang::ASTContext& context, const ParseDiagnostics& notes) {
     if (!notes.errors.empty()) {
-      port.set_refusal("Clang cannot read all of it: " + notes.log.substr(0, notes.log.find('\n')));
+      port.set_refusal(RefusalForErrors(notes.log));
       return;
     }
     const absl::StatusOr<Entry> entry = FindEntry(context, program.entry());
-    if (!entry.ok() || entry->function->getDefinition() == nullptr) return;
+    if (!entry.ok() || entry->function->getDefinition() == nullptr) {
+      port.set_refusal(entry.ok() ? "the kernel has no definition" : Printable(entry.status().message()));
+      return;
+    }
     const Original original{context, *entry->function->getDefinition(), program, signature};
     try {
       port = cuda ? to_opencl::PortToOpenCl(original) : to_cuda::PortToCuda(original);

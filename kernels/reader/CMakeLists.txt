@@ -14,8 +14,12 @@ find_file(ENCKE_OPENCL_BASE opencl-c-base.h PATHS ${clang_headers} NO_DEFAULT_PA
 # The headers are part of the program, so that it opens no file.
 set(BUILTIN_HEADERS "")
 file(GLOB prelude CONFIGURE_DEPENDS prelude/*)
-foreach(header ${ENCKE_OPENCL_BASE} ${prelude})
+file(GLOB cuda_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cuda/include/encke/*)
+foreach(header ${ENCKE_OPENCL_BASE} ${prelude} ${cuda_headers})
   get_filename_component(name ${header} NAME)
+  if(header IN_LIST cuda_headers)
+    set(name encke/${name})
+  endif()
   file(READ ${header} text)
   string(APPEND BUILTIN_HEADERS "{\"${name}\", R\"header(${text})header\"},\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
@@ -24,7 +28,7 @@ file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" 
 
 encke_library(reading
   SOURCES ast.cc device_macros.cc element_type.cc entry.cc feature_guards.cc flatten.cc group_use.cc
-          images.cc needs.cc options.cc parse.cc program_interface.cc reach.cc reader.cc scan.cc
+          images.cc mangling.cc needs.cc options.cc parse.cc program_interface.cc reach.cc reader.cc scan.cc
           signature.cc writes.cc cost/built_ins.cc cost/quantity.cc cost/state.cc cost/tally.cc
           cost/trip_count.cc cost/values.cc cost/walker.cc host/declarations.cc host/device_code.cc
           host/eraser.cc host/headers.cc host/nvcc_environment.cc host/outline.cc host/selection.cc

@@ -5,13 +5,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "base/unique_handle.h"
 #include "clang/AST/Attr.h"
 #include "clang/AST/DeclTemplate.h"
-#include "clang/AST/Mangle.h"
 #include "clang/Basic/SourceManager.h"
 #include "kernels/reader/ast.h"
-#include "llvm/Demangle/Demangle.h"
+#include "kernels/reader/mangling.h"
 
 namespace encke::kernels {
 namespace {
@@ -27,27 +25,12 @@ struct KernelInfo {
   std::string mangled;
 };
 
-bool IsKernel(const clang::FunctionDecl& function) {
-  // The prelude turns __global__ into an annotation.
-  return function.hasAttr<clang::OpenCLKernelAttr>() ||
-         llvm::any_of(function.specific_attrs<clang::AnnotateAttr>(),
-                      [](const clang::AnnotateAttr* annotation) {
-                        return annotation->getAnnotation() == "kernel";
-                      });
-}
-
 KernelInfo InfoOf(const clang::FunctionDecl& function) {
   clang::ASTContext& context = function.getASTContext();
   KernelInfo info = {&function, QualifiedName(function)};
   if (function.isTemplated()) return info;
-  info.mangled = function.getNameAsString();
-  const std::unique_ptr<clang::MangleContext> mangler(context.createMangleContext());
-  if (context.getLangOpts().CUDA && !function.isInvalidDecl() &&
-      mangler->shouldMangleDeclName(&function)) {
-    info.mangled.clear();
-    llvm::raw_string_ostream mangled(info.mangled);
-    mangler->mangleName(clang::GlobalDecl(&function), mangled);
-  }
+  const bool mangles = context.getLangOpts().CUDA && !function.isInvalidDecl();
+  info.mangled = mangles ? MangledName(function) : function.getNameAsString();
   return info;
 }
 
@@ -92,14 +75,6 @@ std::string ListOf(const std::vector<KernelInfo>& kernels) {
   return absl::StrJoin(names, ", ");
 }
 
-// Turns a mangled name into one such as ns::scale<float, 4>. Returns any other name unchanged.
-std::string Demangled(const std::string& entry) {
-  llvm::ItaniumPartialDemangler demangler;
-  if (!absl::StartsWith(entry, "_Z") || demangler.partialDemangle(entry.c_str())) return entry;
-  const UniqueHandle<char, std::free> name(demangler.getFunctionName(nullptr, nullptr));
-  return name == nullptr ? entry : name.get();
-}
-
 const clang::FunctionDecl* ProbedKernel(clang::ASTContext& context) {
   const auto* probe = llvm::dyn_cast_or_null<clang::VarDecl>(FindProbe(context));
   if (probe == nullptr || probe->getInit() == nullptr) return nullptr;
@@ -120,6 +95,7 @@ std::vector<KernelInfo> Matching(std::vector<KernelInfo> kernels, const std::str
   const bool any_exact = std::ranges::any_of(kernels, exact);
   std::erase_if(kernels, [&](const KernelInfo& k) {
     if (any_exact) return !exact(k);
+    if (Demangled(entry) != entry) return !MeanTheSame(k.mangled, entry);
     return k.function->getNameAsString() != entry && !absl::StartsWith(k.name, entry + "<");
   });
   return kernels;
@@ -153,6 +129,15 @@ void AddUserDeclarations(const clang::DeclContext& scope, const clang::SourceMan
 }
 
 }  // namespace
+
+bool IsKernel(const clang::FunctionDecl& function) {
+  // The reader's prelude turns __global__ into an annotation.
+  return function.hasAttr<clang::OpenCLKernelAttr>() || function.hasAttr<clang::CUDAGlobalAttr>() ||
+         llvm::any_of(function.specific_attrs<clang::AnnotateAttr>(),
+                      [](const clang::AnnotateAttr* annotation) {
+                        return annotation->getAnnotation() == "kernel";
+                      });
+}
 
 std::vector<const clang::Decl*> UserDeclarations(clang::ASTContext& context) {
   std::vector<const clang::Decl*> found;

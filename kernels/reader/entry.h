@@ -18,6 +18,8 @@ struct Entry {
   std::string expression;
 };
 
+bool IsKernel(const clang::FunctionDecl& function);
+
 // Returns the entry probe: a declaration to append to a CUDA program so that Clang instantiates a
 // kernel that is named with template arguments, mangled or not. Empty for other names.
 std::string EntryProbe(const std::string& entry);

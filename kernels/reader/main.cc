@@ -1,5 +1,8 @@
 // encke-reader [MEMORY_BYTES]: takes a KernelSource on standard input and leaves a Reading on
 // standard output.
+//
+// encke-reader module CLANG ARGUMENT...: leaves a Module instead. This is the user's own compilation
+// of their own files, and so is not confined.
 #include <llvm/Support/ErrorHandling.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -16,6 +19,8 @@
 #include "proto/defects.h"
 #include "sandbox/resources.h"
 #include "sandbox/sandbox.h"
+#include "kernels/port/compiled_kernel.h"
+#include "kernels/port/module.h"
 
 namespace {
 
@@ -24,6 +29,9 @@ constexpr unsigned kPortSeconds = 20;
 // Concatenated protobuf messages merge, so the port is written as a second message. If porting
 // crashes or times out, the first message still lets the kernel run as it was written.
 bool WriteReading(const encke::v1::KernelSource& source) {
+  if (source.has_compiled()) {
+    return encke::kernels::ReadCompiledKernel(source).SerializeToFileDescriptor(STDOUT_FILENO);
+  }
   auto [reading, portable] = encke::kernels::ReadSource(source);
   if (reading.has_program() && source.target() == encke::v1::KERNEL) {
     encke::kernels::hazards::AddHazards(*reading.mutable_program(),
@@ -43,11 +51,15 @@ bool WriteReading(const encke::v1::KernelSource& source) {
   return rest.SerializeToFileDescriptor(STDOUT_FILENO);
 }
 
+bool WriteModule(std::span<const char* const> command) {
+  encke::v1::KernelSource source;
+  if (!source.ParseFromFileDescriptor(STDIN_FILENO)) return false;
+  const std::optional<encke::v1::Module> module = encke::kernels::CompileModule(source, command);
+  return module && module->SerializeToFileDescriptor(STDOUT_FILENO);
+}
+
 absl::Status Confine(uint64_t memory_bytes) {
   encke::DieWithParent();
-  // Clang recurses once for each operator of a long, generated expression.
-  const rlimit stack = {512 * encke::kMiB, 512 * encke::kMiB};
-  setrlimit(RLIMIT_STACK, &stack);
   // A few macros can expand to fill any memory.
   encke::sandbox::LimitMemory(memory_bytes);
   encke::sandbox::VolunteerForOomKiller();
@@ -62,6 +74,12 @@ absl::Status Confine(uint64_t memory_bytes) {
 
 // Exits without running exit handlers, in which a sanitizer would need what the sandbox forbids.
 int main(int argc, char** argv) {
+  // Clang recurses once for each operator of a long, generated expression.
+  const rlimit stack = {512 * encke::kMiB, 512 * encke::kMiB};
+  setrlimit(RLIMIT_STACK, &stack);
+  if (argc > 2 && absl::string_view(argv[1]) == "module") {
+    std::_Exit(WriteModule({argv + 2, argv + argc}) ? 0 : 1);
+  }
   uint64_t memory_bytes = 0;
   if (argc != 2 || !absl::SimpleAtoi(argv[1], &memory_bytes)) {
     memory_bytes = encke::Limits().read_memory.value();

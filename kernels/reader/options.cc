@@ -14,19 +14,30 @@ namespace {
 
 constexpr char kSystemFolder[] = "/system/";
 
-// Each file of the prelude, and the toolkit and C library headers for which it is the stub.
+// Each built-in file, and the toolkit and C library headers for which it is the stub.
 constexpr std::pair<const char*, const char*> kStubs[] = {
-    {"half.cuh", "cuda_fp16.h cuda_bf16.h"},
-    {"fp8.cuh", "cuda_fp8.h"},
-    {"complex.cuh", "cuComplex.h"},
-    {"groups.cuh", "cooperative_groups.h cooperative_groups/reduce.h"},
+    {"encke/half.cuh", "cuda_fp16.h cuda_bf16.h"},
+    {"encke/fp8.cuh", "cuda_fp8.h"},
+    {"encke/complex.cuh", "cuComplex.h"},
+    {"encke/groups.cuh",
+     "cooperative_groups.h cooperative_groups/reduce.h cooperative_groups/scan.h"},
+    {"encke/cub.cuh",
+     "cub/cub.cuh cub/block/block_reduce.cuh cub/block/block_scan.cuh cub/warp/warp_reduce.cuh "
+     "cub/warp/warp_scan.cuh"},
     {"utilities.cuh",
      "assert.h cassert stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring"},
     {"numbers.cuh",
      "float.h cfloat limits.h climits math.h cmath stdint.h cstdint cuda/std/cstdint"},
     {"types.cuh", "sys/types.h"},
-    {"constants.cuh", "math_constants.h"},
+    {"encke/constants.cuh", "math_constants.h"},
     {"cuda.cuh", "cuda.h cuda_runtime.h device_launch_parameters.h vector_types.h"}};
+
+const std::map<std::string, absl::string_view>& BuiltInFiles() {
+  static const std::map<std::string, absl::string_view> kFiles = {
+#include "builtin_headers.inc"
+  };
+  return kFiles;
+}
 
 void AddUserOptions(const v1::Program& program, std::vector<std::string>& arguments) {
   const std::vector<std::string> words = absl::StrSplit(absl::StrJoin(program.build_options(), " "),
@@ -83,12 +94,7 @@ std::vector<std::string> ClangArguments(const v1::Program& program) {
   return arguments;
 }
 
-absl::string_view PreludeText(const std::string& name) {
-  static const std::map<std::string, absl::string_view> kBuiltIn = {
-#include "builtin_headers.inc"
-  };
-  return kBuiltIn.at(name);
-}
+absl::string_view PreludeText(const std::string& name) { return BuiltInFiles().at(name); }
 
 bool HasStub(absl::string_view header) {
   return std::ranges::any_of(
@@ -96,22 +102,22 @@ bool HasStub(absl::string_view header) {
 }
 
 Headers PreprocessOnlyHeaders() {
-  return {{absl::StrCat(kSystemFolder, "cuda.cuh"), PreludeText("marks.cuh")}};
+  return {{absl::StrCat(kSystemFolder, "cuda.cuh"), std::string(PreludeText("marks.cuh"))}};
 }
 
 Headers SystemHeaders(v1::Api api) {
   Headers headers;
-  const auto add = [&](absl::string_view name, const char* text_of) {
-    headers.emplace_back(absl::StrCat(kSystemFolder, name), PreludeText(text_of));
+  const auto add = [&](absl::string_view name, absl::string_view text) {
+    headers.emplace_back(absl::StrCat(kSystemFolder, name), std::string(text));
   };
-  if (api == v1::API_OPENCL) {
-    add("opencl-c-base.h", "opencl-c-base.h");
-    return headers;
+  for (const auto& [name, text] : BuiltInFiles()) {
+    if ((name == "opencl-c-base.h") == (api == v1::API_OPENCL)) add(name, text);
   }
-  add("cuda.cuh", "cuda.cuh");
-  add("standard.cuh", "standard.cuh");
-  for (const auto& [text_of, names] : kStubs) {
-    for (const absl::string_view name : absl::StrSplit(names, ' ')) add(name, text_of);
+  if (api == v1::API_OPENCL) return headers;
+  for (const auto& [file, names] : kStubs) {
+    for (const absl::string_view name : absl::StrSplit(names, ' ')) {
+      add(name, absl::StrCat("#include <", file, ">\n"));
+    }
   }
   return headers;
 }

@@ -15,7 +15,7 @@ namespace encke::kernels {
 std::vector<std::string> ClangArguments(const v1::Program& program);
 
 // The path and the text of each header.
-using Headers = std::vector<std::pair<std::string, absl::string_view>>;
+using Headers = std::vector<std::pair<std::string, std::string>>;
 
 // The system headers that those arguments rely on.
 Headers SystemHeaders(v1::Api api);
@@ -26,7 +26,7 @@ Headers PreprocessOnlyHeaders();
 // Whether the prelude has a stub for this CUDA or C library header.
 bool HasStub(absl::string_view header);
 
-// Returns the text of a file in prelude/.
+// Returns the text of a file in prelude/, or of encke/NAME in cuda/include.
 absl::string_view PreludeText(const std::string& name);
 
 }  // namespace encke::kernels

@@ -15,6 +15,7 @@
 #include "kernels/reader/parse.h"
 #include "kernels/reader/program_interface.h"
 #include "kernels/reader/signature.h"
+#include "kernels/reader/host/nvcc_environment.h"
 
 namespace encke::kernels {
 namespace {
@@ -162,6 +163,11 @@ Findings ReadSource(const v1::KernelSource& source) {
   const ScanResult& names = flattener.names();
   for (const v1::KernelSource& linked : source.linked()) {
     if (reading.has_program()) AddLinked(linked, reading);
+  }
+  // The host's macros may choose a header that a macro names, which is settled before host code is.
+  if (source.api() == v1::API_CUDA && !reading.diagnostics().empty() && flattener.HasComputed()) {
+    v1::Reading as_for_nvcc = ReadPinned(source, host::HostMacroDefinitions(names));
+    if (as_for_nvcc.diagnostics().empty() && as_for_nvcc.refusal().empty()) reading = as_for_nvcc;
   }
   if (source.api() != v1::API_OPENCL || !reading.has_signature() || source.has_device()) {
     return {reading, reading.program()};

@@ -92,8 +92,7 @@ bool HasWrittenInitialiser(const clang::VarDecl& variable) {
 
 void AddSymbols(const ReachableCode& reach, ElementDescriber& describer, v1::Signature& signature) {
   for (const clang::VarDecl* variable : reach.variables) {
-    const auto* constant = variable->getAttr<clang::CUDAConstantAttr>();
-    if (constant == nullptr || constant->isImplicit() || !variable->isFileVarDecl()) continue;
+    if (!IsSymbol(*variable)) continue;
     const clang::ASTContext& context = variable->getASTContext();
     const uint64_t size = variable->isInvalidDecl() ? 0 : SizeOf(context, variable->getType());
     if (size == 0) continue;
@@ -104,6 +103,20 @@ void AddSymbols(const ReachableCode& reach, ElementDescriber& describer, v1::Sig
     symbol.set_initialised(HasWrittenInitialiser(*variable));
   }
 }
+
+// If the code is `partial`, the part that is missing may write any of them.
+void AddVariables(const ReachableCode& reach, const std::unordered_set<const clang::Decl*>& written,
+                  bool partial, v1::Signature& signature) {
+  for (const clang::VarDecl* declared : reach.variables) {
+    if (!IsMutableGlobal(*declared)) continue;
+    v1::Variable& variable = *signature.add_variables();
+    variable.set_name(ValidUtf8(QualifiedName(*declared)));
+    variable.set_in_function(declared->isStaticLocal());
+    variable.set_written(partial || written.contains(declared->getCanonicalDecl()));
+  }
+}
+
+}  // namespace
 
 bool IsMutableGlobal(const clang::VarDecl& variable) {
   const clang::ASTContext& context = variable.getASTContext();
@@ -118,18 +131,10 @@ bool IsMutableGlobal(const clang::VarDecl& variable) {
          !variable.hasAttr<clang::CUDASharedAttr>() && !variable.hasAttr<clang::CUDAConstantAttr>();
 }
 
-// If the code is `partial`, the part that is missing may write any of them.
-void AddVariables(const ReachableCode& reach, const std::unordered_set<const clang::Decl*>& written,
-                  bool partial, v1::Signature& signature) {
-  for (const clang::VarDecl* declared : reach.variables) {
-    if (!IsMutableGlobal(*declared)) continue;
-    v1::Variable& variable = *signature.add_variables();
-    variable.set_name(ValidUtf8(QualifiedName(*declared)));
-    variable.set_written(partial || written.contains(declared->getCanonicalDecl()));
-  }
+bool IsSymbol(const clang::VarDecl& variable) {
+  const auto* constant = variable.getAttr<clang::CUDAConstantAttr>();
+  return constant != nullptr && !constant->isImplicit() && variable.isFileVarDecl();
 }
-
-}  // namespace
 
 NameSet SkippedNames(const ParseDiagnostics& notes, const ScanResult& names) {
   if (!TestsDevice(names)) return {};

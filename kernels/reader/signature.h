@@ -21,4 +21,9 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseDiagnost
 // Whether every error is in the entry probe, so that the kernel's name is wrong and not the source.
 bool OnlyProbeFailed(clang::ASTContext& context, const ParseDiagnostics& notes);
 
+// Whether the variable is in global memory, where a kernel could change it.
+bool IsMutableGlobal(const clang::VarDecl& variable);
+// Whether it is a __constant__ variable that the host can set.
+bool IsSymbol(const clang::VarDecl& variable);
+
 }  // namespace encke::kernels

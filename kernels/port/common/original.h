@@ -17,6 +17,9 @@ struct Original {
   const clang::FunctionDecl& kernel;
   const v1::Program& program;
   const v1::Signature& signature;
+  // The kernel is part of a program that `encke cc` builds, so its pointers have offsets and its
+  // variables last from one launch to the next.
+  bool in_program = false;
 };
 
 }  // namespace encke::kernels

@@ -122,18 +122,14 @@ constexpr Mapping kIntrinsics[] = {
     {"__syncthreads", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"},
     {"__threadfence_block", "mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"},
     {"memset", "{\n  for (ulong i = 0; i < c; ++i) ((@Suchar*)a)[i] = b;\n}"},
-    {"memcpy __builtin_memcpy",
+    {"memcpy",
      "{\n  for (ulong i = 0; i < c; ++i) ((@Suchar*)a)[i] = ((@Zconst uchar*)b)[i];\n}"},
-    {"__half2float", "{ return vload_half(0, (const half*)&a.bits); }"},
-    {"__float2half __float2half_rn __double2half", "@H_rte@I"},
-    {"__float2half_rz", "@H_rtz@I"},
-    {"__float2half_ru", "@H_rtp@I"},
-    {"__float2half_rd", "@H_rtn@I"},
-    {"__bfloat162float", "{ return as_float((uint)a.bits << 16); }"},
-    {"__float2bfloat16 __float2bfloat16_rn", R"({
-  const uint bits = as_uint(a);
-  return (@R){isnan(a) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16};
-})"}};
+    {"nan nanf", "((@R)NAN)"},
+    {"__encke_from_half", "{ return vload_half(0, (const half*)&a); }"},
+    {"__encke_to_half_rn", "@H_rte@I"},
+    {"__encke_to_half_rz", "@H_rtz@I"},
+    {"__encke_to_half_ru", "@H_rtp@I"},
+    {"__encke_to_half_rd", "@H_rtn@I"}};
 
 // Each name also matches with a _block or _system suffix. @A is OpenCL's prefix, atomic_ or atom_.
 constexpr Mapping kAtomics[] = {
@@ -159,7 +155,7 @@ const std::vector<std::pair<absl::string_view, absl::string_view>> kFragments = 
      "    seen = @Acmpxchg((@Svolatile @U*)a, old, "},
     {"@D", ");\n  } while (seen != old);\n  return as_@T(old);\n}"},
     {"@H", "{\n  ushort bits;\n  vstore_half"},
-    {"@I", "(a, 0, (half*)&bits);\n  return (@R){bits};\n}"}};
+    {"@I", "(a, 0, (half*)&bits);\n  return isnan(a) ? 0x7fff : bits;\n}"}};
 
 template <size_t kCount>
 std::optional<std::string> Search(const Mapping (&mappings)[kCount], absl::string_view name,
@@ -177,6 +173,8 @@ std::optional<std::string> Search(const Mapping (&mappings)[kCount], absl::strin
 }  // namespace
 
 std::optional<std::string> FindPattern(absl::string_view name, TypeKind kind) {
+  // The C++ library writes its overloads with these.
+  absl::ConsumePrefix(&name, "__builtin_");
   const absl::string_view unscoped =
       absl::StripSuffix(absl::StripSuffix(name, "_block"), "_system");
   for (std::optional<std::string> found :
@@ -202,14 +200,10 @@ std::string Expand(absl::string_view pattern, const Placeholders& values) {
 }
 
 std::string DescribeMissing(absl::string_view name) {
+  if (name == "__encke_grid_sync") return "a barrier for the whole grid";
+  if (name == "__encke_tile_of_several_warps") return "a tile of more than 32 threads";
   static constexpr std::pair<const char*, const char*> kKinds[] = {
-      {"__shfl* __ballot* __all* __any* __match* __activemask* __syncwarp* __reduce* "
-       "tiled_partition* coalesced_threads*",
-       "the warp-level operation "},
-      {"tex* surf*", "the texture or surface operation "},
-      {"malloc* free*", "dynamic allocation by "},
-      {"__threadfence*", "the fence between blocks "},
-      {"this_grid*", "the grid-wide group of "}};
+      {"tex*", "the mipmapped texture of "}, {"malloc* free*", "dynamic allocation by "}};
   for (const auto& [patterns, kind] : kKinds) {
     if (MatchesPattern(name, patterns)) return absl::StrCat(kind, name);
   }

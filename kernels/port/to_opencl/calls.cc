@@ -8,20 +8,8 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
-// Counts the threads whose condition holds. It must not branch on the condition, or PoCL 3.1
-// miscompiles the loops that call it.
-constexpr char kCountBody[] = R"({
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  if ((get_local_id(0) | get_local_id(1) | get_local_id(2)) == 0) *tally = 0;
-  barrier(CLK_LOCAL_MEM_FENCE);
-  atomic_add(tally, condition);
-  barrier(CLK_LOCAL_MEM_FENCE);
-  return *tally;
-})";
-constexpr char kBlockSize[] = "(uint)(get_local_size(0) * get_local_size(1) * get_local_size(2))";
-constexpr char kThreadRank[] =
-    "(uint)((get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + "
-    "get_local_id(0))";
+constexpr char kBarrierInExpression[] =
+    "a barrier or a warp's operation within this kind of expression, which some threads may skip,";
 
 // OpenCL's suffix for a conversion such as __float2int_rn.
 std::optional<std::string> RoundingOf(llvm::StringRef name) {
@@ -71,9 +59,7 @@ std::vector<Code> ExpressionPrinter::Arguments(const Exprs& expressions, Steps& 
 }
 
 Code ExpressionPrinter::Invoke(Specialization spec, std::vector<Code> arguments) {
-  if (in_live_block_ && effects_.Of(*spec.function).has_barrier) {
-    Refuse("a barrier within an expression, after some threads have returned,");
-  }
+  if (in_live_block_ && effects_.Of(*spec.function).has_barrier) Refuse(kBarrierInExpression);
   for (const Code& argument : arguments) spec.operands.push_back(argument.slots);
   const Instance& instance = unit_.Instantiate(spec);
   for (const size_t index : instance.hidden) {
@@ -86,8 +72,6 @@ Code ExpressionPrinter::Invoke(Specialization spec, std::vector<Code> arguments)
 }
 
 Code ExpressionPrinter::Call(const clang::CallExpr& call, bool by_value) {
-  if (const auto found = finished_calls_.find(&call); found != finished_calls_.end())
-    return found->second;
   const clang::FunctionDecl* callee = CalleeOf(call);
   if (callee == nullptr) Refuse("a call through a pointer");
   if (callee->isConstexpr() || callee->getBuiltinID() != 0) {
@@ -126,58 +110,55 @@ Code ExpressionPrinter::LaunchVector(QualType type, llvm::StringRef variable) {
       absl::StrCat("(", types_.DeclareMutable(type, "", {}), "){", absl::StrJoin(axes, ", "), "}")};
 }
 
-Code ExpressionPrinter::CountThreads(const Code& condition) {
-  return CallOf(unit_.Helper("count", "int", "(bool condition, __local int* tally)", kCountBody),
-                {condition, unit_.VoteCounter(instance_.hidden)});
-}
-
 Code ExpressionPrinter::RecordFault() {
   return CallOf("atomic_cmpxchg",
                 {unit_.FaultLine(instance_.hidden), {"0"}, {absl::StrCat(diag_.Line())}});
 }
 
-// Every group is the block, because this_thread_block is the only group that can be ported.
-Code ExpressionPrinter::GroupQuery(const clang::CallExpr& call, const std::string& name) {
-  static const std::map<std::string, const char*> kVectors = {{"thread_index", "threadIdx"},
-                                                              {"group_index", "blockIdx"},
-                                                              {"group_dim", "blockDim"},
-                                                              {"dim_threads", "blockDim"}};
-  if (name == "this_thread_block") {
-    return {absl::StrCat("(", types_.DeclareMutable(call.getType(), "", {}), "){0}")};
+// Compares the handle with that of each texture among the kernel's arguments.
+Code ExpressionPrinter::TextureQuery(const clang::CallExpr& call) {
+  const std::vector<TranslationUnit::Texture> textures = unit_.Textures(instance_.hidden);
+  if (textures.empty()) Refuse("a texture or surface object that is not among the arguments");
+  const bool of_layout = call.getType()->isRecordType();
+  const Code handle = RValue(*call.getArg(0));
+  Code chosen = {of_layout ? absl::StrCat("(", types_.Declare(call.getType(), "", {}), "){0}") : "0"};
+  for (const auto& [texels, layout] : llvm::reverse(textures)) {
+    chosen = Ternary(Infix(handle, "==", MemberOf(layout, "handle")), of_layout ? layout : texels,
+                     chosen);
   }
-  const Exprs operands = OperandsOf(call);
-  if (operands.size() != 1) Refuse(DescribeMissing(name));
-  // Printing the operand refuses any group other than the block.
-  const Code group = Operand(*operands[0]);
-  const Steps steps = {effects_.Of(*operands[0]).Writes() ? CastOf("void", group) : Code()};
-  if (name == "sync") return Sequence(steps, {*FindPattern("__syncthreads", TypeKind::kAny)});
-  if (name == "thread_rank") return Sequence(steps, {kThreadRank, Prec::kUnary});
-  if (name == "size" || name == "num_threads") return Sequence(steps, {kBlockSize, Prec::kUnary});
-  if (!kVectors.contains(name)) Refuse(DescribeMissing(name));
-  return Sequence(steps, LaunchVector(call.getType(), kVectors.at(name)));
+  return chosen;
+}
+
+// OpenCL 1.2 orders memory only within a group. On a CPU, an atomic operation orders it for all.
+Code ExpressionPrinter::Fence(const std::string& name) {
+  diag_.Need("coherent_memory", name);
+  constexpr char kBody[] = R"({
+  mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  atomic_cmpxchg(any, 0, 0);
+  mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+})";
+  return CallOf(unit_.Helper("fence", "void", "(__global int* any)", kBody),
+                {unit_.FaultLine(instance_.hidden)});
 }
 
 Code ExpressionPrinter::Intrinsic(const clang::CallExpr& call, const clang::FunctionDecl& callee) {
   const std::string name = callee.getNameAsString();
-  if (in_live_block_ && effects_.Of(callee).has_barrier) {
-    Refuse("a barrier within an expression, after some threads have returned,");
+  if (effects_.Of(callee).has_barrier) {
+    if (in_live_block_) Refuse(kBarrierInExpression);
+    Steps steps;
+    const std::vector<Code> arguments = Arguments(OperandsOf(call), steps);
+    return Sequence(steps, Collective(name, arguments, {"true"}));
   }
-  if (llvm::StringRef(callee.getQualifiedNameAsString()).starts_with("cooperative_groups::")) {
-    return GroupQuery(call, name);
-  }
+  if (name.starts_with("__encke_") && name.ends_with("_of")) return TextureQuery(call);
+  if (name == "__threadfence" || name == "__threadfence_system") return Fence(name);
   if (callee.isCXXClassMember()) Refuse("the function " + callee.getQualifiedNameAsString());
   if (name == "printf") Refuse("the result of printf");
-  if (name == "__trap") return CastOf("void", RecordFault());
+  if (name == "__trap" || name == "__assert_fail") return CastOf("void", RecordFault());
   if (name == "__builtin_expect") return RValue(*call.getArg(0));
   if (name == "__builtin_assume" || name == "__builtin_unreachable") return {};
   if (name == "__assert_holds") {
     const Code holds = Condition(*call.getArg(0));
     return CastOf("void", Infix(holds, "||", RecordFault()));
-  }
-  if (name == "__syncthreads_count") return CountThreads(RValue(*call.getArg(0)));
-  if (name == "__syncthreads_or") return Infix(CountThreads(RValue(*call.getArg(0))), "!=", {"0"});
-  if (name == "__syncthreads_and") {
-    return Infix(CountThreads(Prefixed("!", RValue(*call.getArg(0)))), "==", {"0"});
   }
   const QualType type = call.getType();
   if (name.starts_with("make_") && type->isRecordType()) {
@@ -212,8 +193,12 @@ Code ExpressionPrinter::MappedBuiltIn(const clang::CallExpr& call, const std::st
   std::vector<Code> arguments = Operands(OperandsOf(call), steps, [&](const Expr& argument) {
     return Convert(RValue(argument), argument.getType(), type_of(argument));
   });
+  // The C library's memcpy and memset return a pointer, which their patterns do not.
+  const QualType result = call.getType()->isPointerType() && pattern->starts_with('{')
+                              ? QualType(context_.VoidTy)
+                              : call.getType();
   Placeholders values{kind != TypeKind::kAny ? types_.Scalar(first) : "",
-                      types_.DeclareMutable(call.getType(), "", Unknowns(call.getType()))};
+                      types_.DeclareMutable(result, "", Unknowns(result))};
   std::vector<std::string> parameters;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Slots& slots = arguments[i].slots;

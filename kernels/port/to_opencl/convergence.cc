@@ -13,12 +13,20 @@ constexpr size_t kMaxAnalysisSteps = 1'000'000;
 // otherwise the original has a data race.
 class DivergenceAnalysis {
  public:
-  DivergenceAnalysis(Diagnostics& diag, Effects& effects, Convergence& result, size_t& steps)
-      : diag_(diag), effects_(effects), result_(result), steps_(steps) {}
+  // What the analyses of a kernel and of its callees have in common.
+  struct Progress {
+    Convergence result;
+    size_t steps = 0;
+    // The kernel's own statement that is being run.
+    const Stmt* outermost = nullptr;
+  };
+
+  DivergenceAnalysis(Diagnostics& diag, Effects& effects, Progress& progress)
+      : diag_(diag), effects_(effects), progress_(progress) {}
 
   void RunKernel(const clang::FunctionDecl& kernel) {
-    is_kernel_ = true;
-    Run(kernel.getBody(), true);
+    body_ = kernel.getBody();
+    Run(body_, true);
   }
 
  private:
@@ -43,7 +51,11 @@ class DivergenceAnalysis {
   };
 
   // Threads that returned from the kernel do not count, but those that returned from a callee do.
-  bool Diverged() const { return diverged_ || (state_.some_returned && !is_kernel_); }
+  bool Diverged() const { return diverged_ || (state_.some_returned && body_ == nullptr); }
+
+  void NoteBranching() {
+    if (result_.first_branching == nullptr) result_.first_branching = progress_.outermost;
+  }
 
   void Set(const clang::VarDecl& variable, bool varies) {
     if (varies || Diverged()) {
@@ -73,11 +85,18 @@ class DivergenceAnalysis {
     // A call that Clang can evaluate at compile time has no footprint, and may be recursive.
     if (callee.isTrivial() || !(footprint.has_barrier || footprint.varies)) return any;
     if (!effects_.Of(callee).has_barrier) return any || effects_.Of(callee).varies;
-    if (Diverged()) diag_.Refuse("a barrier that only some threads of a block may reach");
+    if (Diverged() && effects_.Of(callee).waits_for_block) {
+      diag_.Refuse("a barrier that only some threads of a block may reach");
+    }
     result_.leaves |= state_.some_returned;
-    if (IsIntrinsic(callee)) return false;
+    if (Diverged()) NoteBranching();
+    if (IsIntrinsic(callee)) {
+      result_.warps_diverge |= Diverged();
+      return effects_.Of(callee).varies;
+    }
     if (isa<clang::CXXConstructorDecl>(callee)) diag_.Refuse("a barrier in a constructor");
-    DivergenceAnalysis inner(diag_, effects_, result_, steps_);
+    DivergenceAnalysis inner(diag_, effects_, progress_);
+    inner.diverged_ = Diverged();
     const size_t first = operands.size() - std::min<size_t>(operands.size(), callee.getNumParams());
     inner.object_varies_ = first > 0 && operands[0];
     for (size_t i = first; i < operands.size(); ++i) {
@@ -115,6 +134,7 @@ class DivergenceAnalysis {
     bool varies = Varies(children[0]);
     const llvm::SaveAndRestore<bool> diverged(diverged_, diverged_ || varies);
     for (const Stmt* child : llvm::drop_begin(children)) {
+      if (HasBarrier(child)) NoteBranching();
       const State before = state_;
       varies |= Varies(child);
       state_.Join(before);
@@ -126,8 +146,9 @@ class DivergenceAnalysis {
     const auto* expression = llvm::dyn_cast_or_null<Expr>(statement);
     if (expression == nullptr) return false;
     const Diagnostics::Scope scope(diag_, expression->getExprLoc());
-    if (++steps_ > kMaxAnalysisSteps)
+    if (++progress_.steps > kMaxAnalysisSteps)
       diag_.Refuse("barriers in code that is too tangled to follow");
+    if (effects_.IsLockstep(*expression)) NoteBranching();
     const bool unstable =
         expression->getType().isVolatileQualified() || effects_.Escapes(expression);
     if (const auto* ref = dyn_cast<clang::DeclRefExpr>(expression)) {
@@ -146,8 +167,13 @@ class DivergenceAnalysis {
     return statement != nullptr && effects_.Of(*statement).has_barrier;
   }
 
-  void Exit(const Stmt& statement) {
-    result_.exits.insert(&statement);
+  bool WaitsForBlock(const Stmt* statement) {
+    return statement != nullptr && effects_.Of(*statement).waits_for_block;
+  }
+
+  // The threads that skip the barriers of the kernel's last statement count as having returned.
+  void Exit() {
+    NoteBranching();
     state_.some_returned = true;
   }
 
@@ -157,13 +183,13 @@ class DivergenceAnalysis {
     if (const auto known = KnownBranch(diag_.context(), choice)) return Run(*known, last);
     const bool varies = Varies(choice.getCond());
     const bool exits = varies && last && !diverged_ &&
-                       HasBarrier(choice.getThen()) != HasBarrier(choice.getElse());
-    if (exits) Exit(choice);
-    result_.branches |= HasBarrier(choice.getThen()) || HasBarrier(choice.getElse());
+                       WaitsForBlock(choice.getThen()) != WaitsForBlock(choice.getElse());
+    if (exits) Exit();
+    if (HasBarrier(choice.getThen()) || HasBarrier(choice.getElse())) NoteBranching();
     const State before = state_;
     State after;
     for (const Stmt* branch : {choice.getThen(), choice.getElse()}) {
-      const bool apart = varies && !(exits && HasBarrier(branch));
+      const bool apart = varies && !(exits && WaitsForBlock(branch));
       const llvm::SaveAndRestore<bool> diverged(diverged_, diverged_ || apart);
       state_ = before;
       Run(branch, last);
@@ -185,8 +211,8 @@ class DivergenceAnalysis {
     for (bool changed = true; changed;) {
       const State before = state_;
       if (Varies(loop.condition)) {
-        if (is_loop && last && !diverged_ && HasBarrier(loop.body)) {
-          Exit(statement);
+        if (is_loop && last && !diverged_ && WaitsForBlock(loop.body)) {
+          Exit();
         } else {
           target.diverges = true;
         }
@@ -217,7 +243,8 @@ class DivergenceAnalysis {
     for (const auto* child = block.body_begin(); child != block.body_end(); ++child) {
       const auto* ret =
           child + 1 != block.body_end() ? dyn_cast<clang::ReturnStmt>(child[1]) : nullptr;
-      const bool returns = is_kernel_ && ret != nullptr && ret->getRetValue() == nullptr;
+      if (&block == body_) progress_.outermost = *child;
+      const bool returns = body_ != nullptr && ret != nullptr && ret->getRetValue() == nullptr;
       Run(*child, returns || (last && child + 1 == block.body_end()));
     }
   }
@@ -261,9 +288,10 @@ class DivergenceAnalysis {
 
   Diagnostics& diag_;
   Effects& effects_;
-  Convergence& result_;
-  size_t& steps_;
-  bool is_kernel_ = false;
+  Progress& progress_;
+  Convergence& result_ = progress_.result;
+  // Null in a callee.
+  const Stmt* body_ = nullptr;
   bool object_varies_ = false;
   bool result_varies_ = false;
   // The current statement may be reached by only some of the threads.
@@ -276,11 +304,9 @@ class DivergenceAnalysis {
 
 Convergence ProveConvergence(Diagnostics& diag, Effects& effects,
                              const clang::FunctionDecl& kernel) {
-  Convergence result;
-  size_t steps = 0;
-  if (effects.Of(kernel).has_barrier)
-    DivergenceAnalysis(diag, effects, result, steps).RunKernel(kernel);
-  return result;
+  DivergenceAnalysis::Progress progress;
+  if (effects.Of(kernel).has_barrier) DivergenceAnalysis(diag, effects, progress).RunKernel(kernel);
+  return progress.result;
 }
 
 }  // namespace encke::kernels::to_opencl

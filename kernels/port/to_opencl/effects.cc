@@ -131,11 +131,12 @@ Effects::Footprint FootprintOfIntrinsic(const clang::FunctionDecl& function) {
   const std::string full_name = function.getNameAsString();
   const llvm::StringRef name = full_name;
   Effects::Footprint footprint;
-  footprint.has_barrier = name.starts_with("__syncthreads") || name == "sync";
-  footprint.varies = name.starts_with("atomic") || name == "thread_rank" ||
-                     name == "thread_index" || name == "__ldcv";
+  const bool exchanges = name == "__encke_shuffle" || name == "__encke_ballot";
+  footprint.waits_for_block = name.starts_with("__syncthreads");
+  footprint.has_barrier = footprint.waits_for_block || exchanges || name == "__syncwarp";
+  footprint.varies = name.starts_with("atomic") || exchanges || name == "__ldcv";
   footprint.writes_memory =
-      footprint.has_barrier || name == "printf" || function.getReturnType()->isVoidType();
+      footprint.waits_for_block || name == "printf" || function.getReturnType()->isVoidType();
   for (const clang::ParmVarDecl* parameter : function.parameters()) {
     const QualType target = parameter->getType()->getPointeeType();
     footprint.reads_memory |= !target.isNull();
@@ -150,6 +151,7 @@ void Merge(const Effects::Footprint& from, Effects::Footprint& into) {
   into.reads_memory |= from.reads_memory;
   into.writes_memory |= from.writes_memory;
   into.has_barrier |= from.has_barrier;
+  into.waits_for_block |= from.waits_for_block;
   into.varies |= from.varies;
 }
 
@@ -164,7 +166,8 @@ bool Effects::Footprint::ConflictsWith(const Footprint& other) const {
   return Clobbers(*this, other) || Clobbers(other, *this);
 }
 
-Effects::Effects(Diagnostics& diag, const clang::FunctionDecl& kernel) : diag_(diag) {
+Effects::Effects(Diagnostics& diag, const clang::FunctionDecl& kernel, std::set<const void*> lockstep)
+    : diag_(diag), lockstep_(std::move(lockstep)) {
   FindEscapes(FindReachableCode({&kernel}));
   Of(kernel);
 }
@@ -220,6 +223,7 @@ void Effects::AddOwn(const Stmt& statement, Footprint& footprint) {
     footprint.varies |= IsBuiltIn(named) && named.getNameAsString() == "threadIdx";
   }
   footprint.varies |= expression->getType().isVolatileQualified();
+  footprint.has_barrier |= IsLockstep(statement);
   if (const auto* cast = dyn_cast<clang::CastExpr>(expression)) {
     footprint.reads_memory |= cast->getCastKind() == clang::CK_LValueToRValue &&
                               OwningLocal(*cast->getSubExpr()) == nullptr;

@@ -19,7 +19,9 @@ class Effects {
     std::set<const clang::VarDecl*> writes;
     bool reads_memory = false;
     bool writes_memory = false;
+    // Its port has a barrier: it waits for its block, or it exchanges values within its warp.
     bool has_barrier = false;
+    bool waits_for_block = false;
     // The code has a source of values that differ between a block's threads, such as threadIdx.
     bool varies = false;
 
@@ -28,13 +30,15 @@ class Effects {
     bool ConflictsWith(const Footprint& other) const;
   };
 
-  // Refuses recursion.
-  Effects(Diagnostics& diag, const clang::FunctionDecl& kernel);
+  // Refuses recursion. `lockstep` is as in Inference.
+  Effects(Diagnostics& diag, const clang::FunctionDecl& kernel, std::set<const void*> lockstep);
 
   const Footprint& Of(const Stmt& statement);
   const Footprint& Of(const clang::FunctionDecl& function);
   // Whether a variable or a temporary may be modified other than through its name.
   bool Escapes(const void* object) const { return escaped_.contains(object); }
+  // Whether this lvalue is read, or this assignment made, by a warp's lanes at the same time.
+  bool IsLockstep(const Stmt& access) const { return lockstep_.contains(&access); }
   // Returns the local variable that contains the lvalue, or null if there is none or it escapes.
   const clang::VarDecl* OwningLocal(const Expr& lvalue) const;
 
@@ -43,6 +47,7 @@ class Effects {
   void AddOwn(const Stmt& statement, Footprint& footprint);
 
   Diagnostics& diag_;
+  const std::set<const void*> lockstep_;
   std::set<const void*> escaped_;
   std::map<const void*, Footprint> footprints_;
   std::vector<const clang::FunctionDecl*> entered_;

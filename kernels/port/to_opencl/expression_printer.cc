@@ -60,13 +60,16 @@ std::vector<std::string> ExpressionPrinter::Parameters() {
   for (const clang::ParmVarDecl* parameter : spec_.function->parameters()) {
     const Diagnostics::Scope scope(diag_, parameter->getLocation());
     const QualType type = parameter->getType();
-    if (IsTextureHandle(type)) Refuse("a texture or surface");
     if (IsDouble(type->isPointerType() ? type->getPointeeType() : type)) {
       diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
     }
     const std::string name = scopes_.Local(SafeName(parameter->getNameAsString()));
-    parameters.push_back(types_.Declare(type, name, *slots));
-    Bind(*parameter, type, Named(name, kPrivate, *slots++));
+    const Code lvalue = Named(name, kPrivate, *slots);
+    parameters.push_back(spec_.function == &unit_.analysis().original.kernel
+                             ? KernelParameter(*parameter, lvalue)
+                             : types_.Declare(type, name, *slots));
+    Bind(*parameter, type, lvalue);
+    ++slots;
   }
   return parameters;
 }
@@ -133,8 +136,14 @@ Code ExpressionPrinter::Number(const Expr& expression, const clang::APValue& val
   return number;
 }
 
+const Code* ExpressionPrinter::FindHoisted(const Expr& expression) const {
+  const auto found = hoisted_.operands.find(&Stripped(expression));
+  return found != hoisted_.operands.end() ? &found->second : nullptr;
+}
+
 Code ExpressionPrinter::RValue(const Expr& expression) {
   if (expression.isGLValue()) return Load(expression);
+  if (const Code* value = FindHoisted(expression)) return *value;
   const Expr& inner = Stripped(expression);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
   if (IsAlwaysConstant(inner)) {
@@ -175,6 +184,7 @@ Code ExpressionPrinter::LValue(const Expr& expression) {
   const Expr& inner = Stripped(expression);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
   if (inner.isPRValue()) return Materialize(inner);
+  if (const Code* address = FindHoisted(inner)) return Dereferenced(*address);
   if (TargetOf(inner) != nullptr) return AssignedLValue(inner);
   switch (inner.getStmtClass()) {
     case Stmt::DeclRefExprClass:
@@ -212,6 +222,8 @@ Code ExpressionPrinter::Load(const Expr& lvalue) {
   const Expr& inner = Stripped(lvalue);
   if (inner.isPRValue()) return RValue(inner);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
+  if (hoisted_.values.contains(&inner)) return hoisted_.values[&inner];
+  if (const Code* address = FindHoisted(inner)) return Loaded(Dereferenced(*address));
   if (std::optional<Code> constant = NamedConstant(inner)) return *std::move(constant);
   if (IsDouble(inner.getType())) diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
   if (TargetOf(inner) != nullptr && !IsEmptyClass(inner.getType())) return Assign(inner);
@@ -223,7 +235,7 @@ Code ExpressionPrinter::Load(const Expr& lvalue) {
   }
   if (const auto* call = dyn_cast<clang::CallExpr>(&inner)) {
     const bool plain = inner.getType().isConstQualified() && !inner.getType().isVolatileQualified();
-    if (plain && !finished_calls_.contains(call)) return Call(*call, true);
+    if (plain) return Call(*call, true);
   }
   if (const auto* launch = LaunchVariable(inner))
     return LaunchVector(inner.getType(), launch->getName());
@@ -241,21 +253,20 @@ Code ExpressionPrinter::Load(const Expr& lvalue) {
     }
   }
   const Code code = LValue(inner);
-  CheckRead(code, lvalue.getType());
+  NoteAccess(inner, code, lvalue.getType());
   return Loaded(code);
 }
 
-// Code that reads volatile shared memory relies on a warp's threads running in lockstep.
-void ExpressionPrinter::CheckRead(const Code& lvalue, QualType type) const {
+void ExpressionPrinter::NoteAccess(const Expr& access, const Code& lvalue, QualType type) {
   if (type.isVolatileQualified() && inference_.Resolve(lvalue.slots[0]) == kLocal) {
-    Refuse("warp-synchronous use of volatile shared memory");
+    inference_.NoteLockstep(&access);
   }
 }
 
 Code ExpressionPrinter::Discard(const Expr& expression) {
   const Expr& inner = Stripped(expression);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
-  if (finished_calls_.contains(&inner)) return {};
+  if (FindHoisted(inner) != nullptr || hoisted_.values.contains(&inner)) return {};
   if (TargetOf(inner) != nullptr) return Assign(inner);
   if (const auto* call = dyn_cast<clang::CallExpr>(&inner)) {
     return CallsIntrinsic(*call, "printf") ? Printf(*call) : Call(*call);
@@ -276,7 +287,7 @@ Code ExpressionPrinter::Discard(const Expr& expression) {
 
 Code ExpressionPrinter::Condition(const Expr& expression) {
   const auto* cast = dyn_cast<clang::ImplicitCastExpr>(&Stripped(expression));
-  const bool tests = cast != nullptr && (cast->getCastKind() == clang::CK_IntegralToBoolean ||
+  const bool tests = cast != nullptr && FindHoisted(*cast) == nullptr && (cast->getCastKind() == clang::CK_IntegralToBoolean ||
                                          cast->getCastKind() == clang::CK_PointerToBoolean);
   return RValue(tests ? *cast->getSubExpr() : expression);
 }

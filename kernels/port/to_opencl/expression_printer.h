@@ -23,8 +23,14 @@ class ExpressionPrinter {
 
   // The declarations that belong at the top of the function.
   const std::vector<std::string>& temporaries() const { return temporaries_; }
-  // For predication: the results of calls that all threads have already made together.
-  std::map<const Expr*, Code>& finished_calls() { return finished_calls_; }
+  // For predication: the parts of the current expression that have been evaluated already.
+  struct Hoisted {
+    // As Operand returns them, by the Stripped expression.
+    std::map<const Expr*, Code> operands;
+    // The value of each lvalue that has been read, and of each assignment that has been made.
+    std::map<const Expr*, Code> values;
+  };
+  Hoisted& hoisted() { return hoisted_; }
   // Set while printing code that only live threads run, where a barrier is refused.
   bool& in_live_block() { return in_live_block_; }
 
@@ -57,8 +63,12 @@ class ExpressionPrinter {
   Code Invoke(Specialization spec, std::vector<Code> arguments);
   // Stores the current line as that of the kernel's first failed assert.
   Code RecordFault();
-  // Counts the threads of the block for which the condition holds. It contains barriers.
+
+  // collectives.cc. All of a block's threads must evaluate these, since they contain barriers.
+  // Counts the threads for which the condition holds.
   Code CountThreads(const Code& condition);
+  // Calls the intrinsic of that name.
+  Code Collective(const std::string& name, std::vector<Code> arguments, const Code& live);
 
  private:
   using Exprs = std::vector<const Expr*>;
@@ -69,7 +79,10 @@ class ExpressionPrinter {
   void BindCaptures(const clang::CXXRecordDecl& closure);
   Code LValue(const Expr& expression);
   Code Load(const Expr& lvalue);
-  void CheckRead(const Code& lvalue, QualType type) const;
+  // Returns the hoisted operand, if there is one.
+  const Code* FindHoisted(const Expr& expression) const;
+  // `access` is the lvalue that is read, or the assignment.
+  void NoteAccess(const Expr& access, const Code& lvalue, QualType type);
   // Keeps the order of evaluation, by spilling each operand that conflicts with a later one.
   std::vector<Code> Operands(const Exprs& expressions, Steps& steps,
                              const std::function<Code(const Expr&)>& print);
@@ -113,8 +126,13 @@ class ExpressionPrinter {
   std::vector<Code> Arguments(const Exprs& expressions, Steps& steps, bool only_reads = false);
   Code Intrinsic(const clang::CallExpr& call, const clang::FunctionDecl& callee);
   Code MappedBuiltIn(const clang::CallExpr& call, const std::string& name);
-  Code GroupQuery(const clang::CallExpr& call, const std::string& name);
+  Code TextureQuery(const clang::CallExpr& call);
+  Code Fence(const std::string& name);
   Code LaunchVector(QualType type, llvm::StringRef variable);
+
+  // kernel_parameters.cc. Returns the declaration, and adds what sets its pointers to the prologue.
+  std::string KernelParameter(const clang::ParmVarDecl& parameter, const Code& lvalue);
+  void CheckPointsToData(QualType pointer, const clang::ParmVarDecl& parameter);
 
   // printf.cc
   Code Printf(const clang::CallExpr& call);
@@ -134,7 +152,7 @@ class ExpressionPrinter {
   // The `this` pointer. Its text is empty where there is none.
   Code this_;
   std::vector<std::string> temporaries_;
-  std::map<const Expr*, Code> finished_calls_;
+  Hoisted hoisted_;
   bool in_live_block_ = false;
 };
 

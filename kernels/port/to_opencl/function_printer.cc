@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -15,6 +16,15 @@ std::string ParameterList(const std::string& head, const std::vector<std::string
   std::string flat = absl::StrCat(head, "(", absl::StrJoin(parameters, ", "), ")");
   if (flat.size() <= kHeadColumns) return flat;
   return absl::StrCat(head, "(\n    ", absl::StrJoin(parameters, ",\n    "), ")");
+}
+
+// Returns the condition of an assert, as the prelude or the C library writes it, or else null.
+const Expr* AssertedBy(const Expr& statement) {
+  const Expr& inner = Stripped(statement);
+  if (CallsIntrinsic(inner, "__assert_holds")) return llvm::cast<clang::CallExpr>(inner).getArg(0);
+  const auto* choice = dyn_cast<clang::ConditionalOperator>(&inner);
+  const bool fails = choice != nullptr && CallsIntrinsic(*choice->getFalseExpr(), "__assert_fail");
+  return fails ? choice->getCond() : nullptr;
 }
 
 }  // namespace
@@ -39,6 +49,7 @@ std::string FunctionPrinter::Print() && {
   if (is_kernel_) {
     llvm::append_range(parameters, unit_.ExtraParameters());
     top = unit_.prologue();
+    for (const std::string& line : unit_.epilogue()) Line(line);
   } else {
     if (spec_.predicated) parameters.push_back("bool " + live_);
     for (const size_t index : instance_.hidden)
@@ -124,8 +135,13 @@ void FunctionPrinter::Jump(const Stmt& statement) {
     if (name.empty()) name = scopes_.Hoisted(SafeName(declared->getNameAsString()));
     return name;
   };
-  if (isa<clang::BreakStmt>(statement)) return Line("break;");
-  if (isa<clang::ContinueStmt>(statement)) return Line("continue;");
+  if (isa<clang::BreakStmt, clang::ContinueStmt>(statement)) {
+    const bool breaks = isa<clang::BreakStmt>(statement);
+    const std::string& flag = breaks ? break_flag_ : continue_flag_;
+    if (flag.empty()) return Line(breaks ? "break;" : "continue;");
+    Line(flag + " = true;");
+    return Leave();
+  }
   if (const auto* jump = dyn_cast<clang::GotoStmt>(&statement)) {
     return Line(absl::StrCat("goto ", label(jump->getLabel()), ";"));
   }
@@ -154,15 +170,17 @@ void FunctionPrinter::Jump(const Stmt& statement) {
 
 void FunctionPrinter::ExpressionStatement(const Expr& expression) {
   // After a failed assert the thread returns if it can, since later code may rely on the assertion.
-  const Expr& inner = Stripped(expression);
-  const bool asserts = CallsIntrinsic(inner, "__assert_holds");
+  const Expr* asserted = AssertedBy(expression);
   const bool may_stop =
-      ResultType()->isVoidType() &&
+      ResultType()->isVoidType() && !isa<clang::CXXConstructorDecl>(spec_.function) &&
       (live_block_ != nullptr || !effects_.Of(unit_.analysis().original.kernel).has_barrier);
-  if (!may_stop || !(asserts || CallsIntrinsic(inner, "__trap")))
+  if (!may_stop || (asserted == nullptr && !CallsIntrinsic(Stripped(expression), "__trap")) ||
+      IsCollective(&expression)) {
     return Emit({exprs_.Discard(expression)});
-  const Expr* asserted = asserts ? llvm::cast<clang::CallExpr>(inner).getArg(0) : nullptr;
-  Open(asserts ? absl::StrCat("if (", Prefixed("!", exprs_.Condition(*asserted)).text, ")") : "");
+  }
+  Open(asserted != nullptr
+           ? absl::StrCat("if (", Prefixed("!", exprs_.Condition(*asserted)).text, ")")
+           : "");
   Emit({exprs_.RecordFault()});
   Leave();
   Close();
@@ -247,7 +265,9 @@ std::string FunctionPrinter::StepWithBarrier(const std::string& step) {
   return absl::StrCat(step, step.empty() ? "" : ", ", "barrier(CLK_LOCAL_MEM_FENCE)");
 }
 
-void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint) {
+void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint, bool predicated) {
+  const llvm::SaveAndRestore<std::string> own_break(break_flag_, "");
+  const llvm::SaveAndRestore<std::string> own_continue(continue_flag_, "");
   if (loop.condition_variable != nullptr) Refuse("a declaration in the condition of a loop");
   // A setup of one line goes into the head of the loop. A longer one needs a block around the loop.
   const size_t start = lines_.size();
@@ -274,13 +294,14 @@ void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint) {
     Open(absl::StrCat("for (", setup, " ", condition, "; ", step, ")"));
   }
   Statement(loop.range_variable);
-  BlockContents(loop.body);
+  predicated ? PredicatedContents(loop.body) : BlockContents(loop.body);
   Close(loop.tests_last ? absl::StrCat("} while (", condition, ");") : "}");
   if (!wrapped) ++indent_;
   Close(wrapped ? "}" : "");
 }
 
 void FunctionPrinter::Switch(const clang::SwitchStmt& cases) {
+  const llvm::SaveAndRestore<std::string> own_break(break_flag_, "");
   const bool declares = cases.getInit() != nullptr || cases.getConditionVariable() != nullptr;
   if (declares) Open("");
   Statement(cases.getInit());

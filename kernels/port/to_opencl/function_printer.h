@@ -45,26 +45,40 @@ class FunctionPrinter {
   void If(const clang::IfStmt& choice);
   // For a loop that has a barrier, and whose step is empty or is skipped by some threads.
   static std::string StepWithBarrier(const std::string& step);
-  void LoopStatement(const Loop& loop, const std::string& hint);
+  // All threads run the loop, and with `predicated` only its body depends on which are live.
+  void LoopStatement(const Loop& loop, const std::string& hint, bool predicated = false);
   void Switch(const clang::SwitchStmt& cases);
   void Return(const clang::ReturnStmt& ret);
 
-  // predication.cc: for a kernel whose threads may return before a barrier, or that has a barrier
-  // under an `if`. A thread that returns or skips the branch carries on with its `live` flag false.
-  // It then runs only the "collective" statements: barriers, and the jumps between them.
+  // predication.cc: for a kernel whose threads may take different ways past a barrier. A thread
+  // that returns, skips a branch or leaves a loop carries on with its `live` flag false. It then
+  // runs only the "collective" statements, which are those with barriers.
   void PredicatedBody(const Stmt& body);
   bool IsCollective(const Stmt* statement);
   void Predicated(llvm::ArrayRef<const Stmt*> statements);
   void PredicatedContents(const Stmt* statement);
   void WhileLive(const std::function<void()>& print);
   void Collective(const Stmt& statement);
-  void BothBranches(const clang::IfStmt& choice, const Code& condition);
+  // All threads pass through both branches, and each is live in at most one. `second` may be null.
+  void BothBranches(const Code& condition, const std::function<void()>& first,
+                    const std::function<void()>& second);
   void CollectiveIf(const clang::IfStmt& choice);
-  void CollectiveLoop(const Stmt& statement, const Loop& loop);
-  void CollectiveCall(const Stmt& statement);
+  void CollectiveLoop(const Loop& loop);
+  // Hoists a condition, and returns what remains of it.
+  Code CollectiveCondition(const Expr& condition);
   Code Live(const Code& condition);
   // Returns from the function. In a live block, clears the flag and jumps to the block's end.
   void Leave();
+
+  // hoisting.cc: takes the barriers out of an expression, so that live threads can do the rest.
+  void Hoist(const Expr& expression);
+  void HoistChoice(const Expr& whole, const clang::ConditionalOperator& choice);
+  void HoistLogical(const clang::BinaryOperator& operation);
+  void HoistCall(const clang::CallExpr& call, const clang::FunctionDecl& callee);
+  void HoistLockstep(const Expr& access);
+  // Has the live threads evaluate an operand now, and returns it.
+  Code Evaluate(const Expr& operand);
+  void Barrier();
 
   TranslationUnit& unit_;
   const Specialization& spec_;
@@ -81,10 +95,13 @@ class FunctionPrinter {
   int indent_ = 1;
   // The unrolling pragma for the next loop.
   std::string unroll_;
-  // With predication: the open block, the live flag's name, and the variable for the return value.
+  // With predication: the open block, the variable for the return value, and the live flag's name.
   LiveBlock* live_block_ = nullptr;
-  std::string live_;
   Code result_;
+  std::string live_;
+  // The flags that a break and a continue set, if their loop is collective.
+  std::string break_flag_;
+  std::string continue_flag_;
 };
 
 }  // namespace encke::kernels::to_opencl

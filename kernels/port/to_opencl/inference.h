@@ -37,6 +37,9 @@ class Inference {
   // Records that some pointer is cast to a type with a stricter alignment.
   void NoteRealignment();
   bool realigns() const { return realigns_; }
+  // Records an access to volatile shared memory, which relies on a warp running in lockstep.
+  void NoteLockstep(const void* access) { lockstep_.insert(access); }
+  const std::set<const void*>& lockstep() const { return lockstep_; }
 
   // Returns true if the pass learned nothing new, so that what it printed is final.
   bool EndPass();
@@ -46,6 +49,7 @@ class Inference {
   std::vector<Slot> parents_ = {kPrivate, kGlobal, kLocal, kConstant};
   std::map<std::pair<std::string, size_t>, Slots> unknowns_;
   std::set<const void*> punned_;
+  std::set<const void*> lockstep_;
   bool realigns_ = false;
   bool learned_ = false;
 };

@@ -118,6 +118,7 @@ Code ExpressionPrinter::Object(const Expr& expression) {
 
 bool ExpressionPrinter::CanInline(const Expr& initialiser) {
   const Expr& inner = Stripped(initialiser);
+  if (FindHoisted(inner) != nullptr) return true;
   if (initialiser.isGLValue() || IsAllZeros(&inner) || CopiedBy(inner) != nullptr) return true;
   if (!isa<clang::InitListExpr, clang::LambdaExpr>(inner)) {
     return !isa<clang::CXXConstructExpr>(inner);
@@ -137,6 +138,7 @@ Code ExpressionPrinter::InlineInitialiser(const Expr& initialiser, QualType type
   const Expr& inner = Stripped(initialiser);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
   if (type->isReferenceType()) return Operand(initialiser);
+  if (FindHoisted(inner) != nullptr) return RValue(initialiser);
   if (IsAllZeros(&inner)) {
     if (!type->isScalarType()) return {.text = "{0}", .slots = Unknowns(type)};
     if (type->isPointerType()) return {.text = "0", .slots = Unknowns(type)};
@@ -229,9 +231,10 @@ void ExpressionPrinter::Initialize(const Code& lvalue, QualType type, const Expr
                                    Steps& steps) {
   const Expr& inner = Stripped(initialiser);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
-  const auto* construction = dyn_cast<clang::CXXConstructExpr>(&inner);
-  const auto* list = dyn_cast<clang::InitListExpr>(&inner);
-  const bool aggregate = list != nullptr || isa<clang::LambdaExpr>(inner);
+  const bool pending = FindHoisted(inner) == nullptr;
+  const auto* construction = pending ? dyn_cast<clang::CXXConstructExpr>(&inner) : nullptr;
+  const auto* list = pending ? dyn_cast<clang::InitListExpr>(&inner) : nullptr;
+  const bool aggregate = list != nullptr || (pending && isa<clang::LambdaExpr>(inner));
   if (IsAllZeros(&inner)) return Clear(lvalue, type, steps);
   if (construction != nullptr && CopiedBy(inner) == nullptr) {
     return Construct(lvalue, type, *construction, steps);

@@ -95,6 +95,7 @@ Code ExpressionPrinter::Binary(const clang::BinaryOperator& operation) {
 
 // Prints an assignment, an increment or a decrement as an rvalue.
 Code ExpressionPrinter::Assign(const Expr& assignment) {
+  if (hoisted_.values.contains(&assignment)) return hoisted_.values[&assignment];
   const Expr& target = *TargetOf(assignment);
   const Expr* source = SourceOf(assignment);
   if (source == nullptr) {
@@ -102,7 +103,7 @@ Code ExpressionPrinter::Assign(const Expr& assignment) {
     const std::string op = step.isIncrementOp() ? "++" : "--";
     if (target.getType()->isBooleanType()) Refuse("the increment of a bool");
     const Code lvalue = LValue(target);
-    CheckRead(lvalue, target.getType());
+    NoteAccess(assignment, lvalue, target.getType());
     Code result = step.isPrefix() ? Prefixed(op, lvalue) : Code{lvalue.As(Prec::kPostfix) + op};
     result.slots = Loaded(lvalue).slots;
     return result;
@@ -124,7 +125,7 @@ Code ExpressionPrinter::Assign(const Expr& assignment) {
   Code right = Unconverted(*source);
   if (in_order) right = Spill(right, source->getType(), steps);
   const Code lvalue = LValue(target);
-  if (compound != nullptr) CheckRead(lvalue, target.getType());
+  NoteAccess(assignment, lvalue, target.getType());
   if (compound == nullptr) Unify(Loaded(lvalue).slots, right.slots);
   Code result = compound != nullptr ? CompoundAssign(*compound, lvalue, right, steps)
                                     : Infix(lvalue, "=", right);

@@ -1,22 +1,20 @@
 // FunctionPrinter: predication, which keeps all threads of a block together at barriers.
-#include "kernels/port/to_opencl/builtins.h"
+#include "kernels/port/to_opencl/constant_loop.h"
 #include "kernels/port/to_opencl/function_printer.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
 
-constexpr char kWherePredicated[] = ", where others follow a return or are under an if,";
-
-bool MayLeave(const Stmt* statement, const Convergence& convergence) {
-  if (isa<Expr>(statement)) return false;
-  return isa<clang::ReturnStmt>(statement) || convergence.exits.contains(statement) ||
-         llvm::any_of(ChildrenOf(*statement),
-                      [&](const Stmt* child) { return MayLeave(child, convergence); });
+// Whether the statement contains one of the kind T, outside any expression.
+template <typename T>
+bool Contains(const Stmt* statement) {
+  return isa<T>(statement) ||
+         (!isa<Expr>(statement) && llvm::any_of(ChildrenOf(*statement), Contains<T>));
 }
 
-// Whether the statement contains a break or a continue of an enclosing loop.
-bool JumpsOut(const Stmt* statement, bool breaks = true) {
+// Whether the statement contains a continue, or with `breaks` a break, of an enclosing loop.
+bool JumpsOut(const Stmt* statement, bool breaks) {
   if (isa<clang::BreakStmt>(statement)) return breaks;
   if (isa<clang::ContinueStmt>(statement)) return true;
   if (isa<Expr>(statement) || LoopOf(*statement)) return false;
@@ -25,26 +23,12 @@ bool JumpsOut(const Stmt* statement, bool breaks = true) {
   });
 }
 
-// Returns the call that a statement evaluates first, such as one whose result it stores or returns.
-const clang::CallExpr* LeadingCall(const Stmt* statement) {
-  if (const auto* declarations = llvm::dyn_cast_or_null<clang::DeclStmt>(statement)) {
-    const auto* variable = dyn_cast<clang::VarDecl>(*declarations->decl_begin());
-    return variable != nullptr ? LeadingCall(variable->getInit()) : nullptr;
-  }
-  if (const auto* ret = llvm::dyn_cast_or_null<clang::ReturnStmt>(statement)) {
-    return LeadingCall(ret->getRetValue());
-  }
-  if (!llvm::isa_and_nonnull<Expr>(statement)) return nullptr;
-  const Expr& inner = Stripped(*llvm::cast<Expr>(statement));
-  if (const auto* cast = dyn_cast<clang::CastExpr>(&inner)) return LeadingCall(cast->getSubExpr());
-  if (const auto* temporary = dyn_cast<clang::MaterializeTemporaryExpr>(&inner)) {
-    return LeadingCall(temporary->getSubExpr());
-  }
-  if (const auto* binary = dyn_cast<clang::BinaryOperator>(&inner)) {
-    return LeadingCall(binary->isAssignmentOp() ? binary->getRHS() : binary->getLHS());
-  }
-  const auto* call = dyn_cast<clang::CallExpr>(&inner);
-  return call != nullptr && TargetOf(*call) != nullptr ? LeadingCall(OperandsOf(*call)[1]) : call;
+// Whether the statement reads, or else writes, volatile shared memory outside any function.
+bool HasLockstep(const Effects& effects, const Stmt* statement, bool write) {
+  if (statement == nullptr) return false;
+  return (effects.IsLockstep(*statement) && (TargetOf(*statement) != nullptr) == write) ||
+         llvm::any_of(ChildrenOf(*statement),
+                      [&](const Stmt* child) { return HasLockstep(effects, child, write); });
 }
 
 }  // namespace
@@ -64,8 +48,7 @@ void FunctionPrinter::PredicatedBody(const Stmt& body) {
   if (is_kernel_) {
     const Convergence& convergence = unit_.analysis().convergence;
     const auto stays = [&](const Stmt* statement) {
-      return !MayLeave(statement, convergence) &&
-             !(convergence.branches && effects_.Of(*statement).has_barrier);
+      return !Contains<clang::ReturnStmt>(statement) && statement != convergence.first_branching;
     };
     const auto first = std::ranges::find_if_not(statements, stays);
     std::for_each(statements.begin(), first, [&](const Stmt* statement) { Statement(statement); });
@@ -79,9 +62,8 @@ void FunctionPrinter::PredicatedBody(const Stmt& body) {
   if (gives) Line(absl::StrCat("return ", result_.text, ";"));
 }
 
-// All threads must run a statement with a barrier, or with a jump that decides the next barrier.
 bool FunctionPrinter::IsCollective(const Stmt* statement) {
-  return statement != nullptr && (effects_.Of(*statement).has_barrier || JumpsOut(statement));
+  return statement != nullptr && effects_.Of(*statement).has_barrier;
 }
 
 void FunctionPrinter::WhileLive(const std::function<void()>& print) {
@@ -123,129 +105,114 @@ void FunctionPrinter::PredicatedContents(const Stmt* statement) {
 
 void FunctionPrinter::Collective(const Stmt& statement) {
   const Diagnostics::Scope scope(diag_, statement.getBeginLoc());
-  if (isa<clang::BreakStmt, clang::ContinueStmt>(statement)) return Jump(statement);
+  const auto around = [&](const Expr* expression, const std::function<void()>& print) {
+    if (expression != nullptr) Hoist(*expression);
+    WhileLive(print);
+    exprs_.hoisted() = {};
+  };
   if (const auto* attributed = dyn_cast<clang::AttributedStmt>(&statement)) {
-    return Collective(*attributed->getSubStmt());
-  }
-  const auto* choice = dyn_cast<clang::IfStmt>(&statement);
-  const std::optional<Loop> loop = LoopOf(statement);
-  if (choice == nullptr && !loop && !isa<clang::CompoundStmt>(statement)) {
-    return CollectiveCall(statement);
-  }
-  Open("");
-  if (choice != nullptr) {
-    CollectiveIf(*choice);
-  } else if (loop) {
-    CollectiveLoop(statement, *loop);
+    Collective(*attributed->getSubStmt());
+  } else if (const auto* expression = dyn_cast<Expr>(&statement)) {
+    around(expression, [&] { Statement(&statement); });
+  } else if (const auto* ret = dyn_cast<clang::ReturnStmt>(&statement)) {
+    around(ret->getRetValue(), [&] { Statement(&statement); });
+  } else if (isa<clang::DeclStmt>(statement)) {
+    for (const clang::VarDecl* variable : VariablesOf(&statement)) {
+      if (!variable->hasLocalStorage()) Refuse("a barrier in the initialiser of a static variable");
+      around(variable->getInit(), [&] { Declare(*variable); });
+    }
   } else {
-    PredicatedContents(&statement);
+    Open("");
+    if (const auto* choice = dyn_cast<clang::IfStmt>(&statement)) {
+      CollectiveIf(*choice);
+    } else if (const std::optional<Loop> loop = LoopOf(statement)) {
+      CollectiveLoop(*loop);
+    } else if (isa<clang::CompoundStmt>(statement)) {
+      PredicatedContents(&statement);
+    } else {
+      Refuse("a barrier or a warp's operation within a switch, which some threads may skip,");
+    }
+    Close();
   }
-  Close();
 }
 
-// All threads pass through both branches, and each is live in at most one.
-void FunctionPrinter::BothBranches(const clang::IfStmt& choice, const Code& condition) {
+void FunctionPrinter::BothBranches(const Code& condition, const std::function<void()>& first,
+                                   const std::function<void()>& second) {
   const std::string other = scopes_.Hoisted("live_elsewhere");
   Line(absl::StrCat("bool ", other, " = ", Live(Prefixed("!", condition)).text, ";"));
   Line(absl::StrCat(live_, " = ", live_, " && !", other, ";"));
   Open("");
-  PredicatedContents(choice.getThen());
+  first();
   Close();
-  if (choice.getElse() != nullptr) {
-    const std::string done = scopes_.Hoisted("live_after");
-    Line(absl::StrCat("const bool ", done, " = ", live_, ";"));
-    Line(absl::StrCat(live_, " = ", other, ";"));
-    Open("");
-    PredicatedContents(choice.getElse());
-    Close();
-    return Line(absl::StrCat(live_, " = ", live_, " || ", done, ";"));
-  }
-  Line(absl::StrCat(live_, " = ", live_, " || ", other, ";"));
+  if (!second) return Line(absl::StrCat(live_, " = ", live_, " || ", other, ";"));
+  const std::string done = scopes_.Hoisted("live_after");
+  Line(absl::StrCat("const bool ", done, " = ", live_, ";"));
+  Line(absl::StrCat(live_, " = ", other, ";"));
+  Open("");
+  second();
+  Close();
+  Line(absl::StrCat(live_, " = ", live_, " || ", done, ";"));
+}
+
+Code FunctionPrinter::CollectiveCondition(const Expr& condition) {
+  Hoist(condition);
+  Code rest = exprs_.Condition(condition);
+  exprs_.hoisted() = {};
+  return rest;
 }
 
 void FunctionPrinter::CollectiveIf(const clang::IfStmt& choice) {
   Predicated({choice.getInit(), choice.getConditionVariableDeclStmt()});
   if (const auto known = KnownBranch(context_, choice)) return PredicatedContents(*known);
-  if (IsCollective(choice.getCond()))
-    Refuse(absl::StrCat("a barrier in a condition", kWherePredicated));
-  const Code condition = exprs_.Condition(*choice.getCond());
-  if (unit_.analysis().convergence.exits.contains(&choice)) {
-    const bool barrier_in_then = effects_.Of(*choice.getThen()).has_barrier;
-    const Stmt* apart = barrier_in_then ? choice.getElse() : choice.getThen();
-    if (IsCollective(apart)) Refuse("a jump past a barrier");
-    WhileLive([&] {
-      Open(
-          absl::StrCat("if (", (barrier_in_then ? Prefixed("!", condition) : condition).text, ")"));
-      BlockContents(apart);
-      Line(live_ + " = false;");
-      Close();
-    });
-    return PredicatedContents(barrier_in_then ? choice.getThen() : choice.getElse());
+  const auto print = [&](const Stmt* branch) -> std::function<void()> {
+    if (branch == nullptr) return nullptr;
+    return [this, branch] { PredicatedContents(branch); };
+  };
+  const Code condition = CollectiveCondition(*choice.getCond());
+  // A barrier waits for the threads that end without one, so those go first.
+  if (choice.getElse() != nullptr && !effects_.Of(*choice.getElse()).waits_for_block &&
+      effects_.Of(*choice.getThen()).waits_for_block) {
+    return BothBranches(Prefixed("!", condition), print(choice.getElse()), print(choice.getThen()));
   }
-  if (!JumpsOut(&choice)) return BothBranches(choice, condition);
-  // The live threads agree on the condition, and the others learn it from a block-wide count.
-  Open(absl::StrCat("if (", exprs_.CountThreads(Live(condition)).text, ")"));
-  PredicatedContents(choice.getThen());
-  if (choice.getElse() != nullptr) {
-    Close("");
-    Open("} else");
-    PredicatedContents(choice.getElse());
-  }
-  Close();
+  BothBranches(condition, print(choice.getThen()), print(choice.getElse()));
 }
 
-void FunctionPrinter::CollectiveLoop(const Stmt& statement, const Loop& loop) {
-  if (IsCollective(loop.condition) || IsCollective(loop.step)) {
-    Refuse(absl::StrCat("a barrier in a condition", kWherePredicated));
+// The loop goes on while any thread is live in it, which costs a count of them in each round.
+void FunctionPrinter::CollectiveLoop(const Loop& loop) {
+  if (!JumpsOut(loop.body, /*breaks=*/true) && IsConstantLoop(context_, effects_, loop)) {
+    return LoopStatement(loop, "", /*predicated=*/true);
+  }
+  // The warp that would end the wait may come after this loop.
+  if (HasLockstep(effects_, loop.condition, /*write=*/false) &&
+      !HasLockstep(effects_, loop.body, /*write=*/true) && !effects_.Of(*loop.body).waits_for_block &&
+      (loop.step == nullptr || !effects_.Of(*loop.step).Writes())) {
+    Refuse("a loop that waits for another warp to write volatile shared memory");
   }
   Predicated(loop.setup);
-  Code goes_on = loop.condition != nullptr ? Live(exprs_.Condition(*loop.condition)) : Code{live_};
-  if (unit_.analysis().convergence.exits.contains(&statement))
-    goes_on = Infix({live_}, "=", goes_on);
-  const std::string test = exprs_.CountThreads(goes_on).text;
-  const Code step = loop.step != nullptr ? exprs_.Discard(*loop.step) : Code();
-  const std::string live_step = step.text.empty() ? "" : Live(Sequence({step}, {"1"})).text;
-  Open(loop.tests_last ? "do"
-                       : absl::StrCat("for (; ", test, "; ", StepWithBarrier(live_step), ")"));
+  const auto flag = [&](const char* wanted) {
+    std::string name = scopes_.Hoisted(wanted);
+    Line(absl::StrCat("bool ", name, " = false;"));
+    return name;
+  };
+  const bool continues = JumpsOut(loop.body, /*breaks=*/false);
+  const llvm::SaveAndRestore left(break_flag_, flag("left_loop"));
+  const llvm::SaveAndRestore waiting(continue_flag_, continues ? flag("ended_round") : "");
+  const auto test = [&] {
+    if (loop.condition == nullptr) return;
+    const Code fails = Live(Prefixed("!", CollectiveCondition(*loop.condition)));
+    Emit({Infix({break_flag_}, "|=", fails), Infix({live_}, "&=", {"!" + break_flag_})});
+  };
+  if (!loop.tests_last) test();
+  Open(absl::StrCat("for (; ", exprs_.CountThreads({live_}).text, "; ", StepWithBarrier(""), ")"));
+  Open("");
   Predicated({loop.range_variable});
   PredicatedContents(loop.body);
-  Close(loop.tests_last ? absl::StrCat("} while (", test, ");") : "}");
-}
-
-// All threads make the call, but only the live ones evaluate its arguments and use its result.
-void FunctionPrinter::CollectiveCall(const Stmt& statement) {
-  const clang::CallExpr* call = LeadingCall(&statement);
-  const clang::FunctionDecl* callee = call != nullptr ? CalleeOf(*call) : nullptr;
-  if (callee == nullptr || !effects_.Of(*callee).has_barrier ||
-      (IsIntrinsic(*callee) && !call->getType()->isVoidType())) {
-    Refuse(absl::StrCat("a barrier within an expression or a switch", kWherePredicated));
-  }
-  std::vector<Code> arguments;
-  WhileLive([&] {
-    Steps steps;
-    for (const Expr* operand : OperandsOf(*call)) {
-      const QualType type = operand->getType();
-      const Code value = exprs_.Operand(*operand);
-      if (IsIntrinsic(*callee) && !effects_.Of(*operand).Writes()) continue;
-      arguments.push_back(
-          exprs_.Spill(value, operand->isGLValue() ? context_.getPointerType(type) : type, steps));
-    }
-    Emit(steps);
-  });
-  arguments.push_back({live_});
-  Steps steps;
-  Code result = IsIntrinsic(*callee)
-                    ? Code{*FindPattern("__syncthreads", TypeKind::kAny)}
-                    : exprs_.Invoke({.function = callee, .predicated = true}, arguments);
-  if (call->getType()->isVoidType()) {
-    steps.push_back(std::exchange(result, {}));
-  } else {
-    result = exprs_.Spill(result, callee->getReturnType(), steps);
-  }
-  Emit(steps);
-  exprs_.finished_calls()[call] = result;
-  WhileLive([&] { Statement(&statement); });
-  exprs_.finished_calls().erase(call);
+  Close();
+  if (continues) Emit({Infix({live_}, "|=", {continue_flag_}), {continue_flag_ + " = false"}});
+  Predicated({loop.step});
+  test();
+  Close();
+  Line(absl::StrCat(live_, " = ", break_flag_, ";"));
 }
 
 }  // namespace encke::kernels::to_opencl

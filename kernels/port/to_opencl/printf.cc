@@ -53,7 +53,8 @@ Code ExpressionPrinter::Printf(const clang::CallExpr& call) {
   Steps steps;
   std::vector<Code> arguments =
       Operands({call.arg_begin() + 1, call.arg_begin() + next}, steps, [&](const Expr& argument) {
-        const Code value = RValue(argument);
+        // The C library's printf takes a float as a double, which a device may lack.
+        const Code value = IsDouble(argument.getType()) ? Unconverted(argument) : RValue(argument);
         const bool casts_it =
             casts.contains(&argument) && casts[&argument] != types_.Scalar(argument.getType());
         return casts_it ? CastOf(casts[&argument], value) : value;

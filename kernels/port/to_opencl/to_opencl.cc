@@ -49,24 +49,35 @@ Arithmetic ReadOptions(const v1::Program& program) {
   return arithmetic;
 }
 
-v1::Port PrintToFixedPoint(const Original& original) {
-  Diagnostics diag(original.context, original.kernel.getLocation());
-  Inference inference;
-  Effects effects(diag, original.kernel);
-  const Convergence convergence = ProveConvergence(diag, effects, original.kernel);
-  const Analysis analysis{original, inference, effects, convergence};
+v1::Port PrintToFixedPoint(const Analysis& analysis, Diagnostics& diag) {
   for (int pass = 0; pass < kMaxPasses; ++pass) {
     v1::Port port = TranslationUnit(analysis).Print();
-    if (inference.EndPass()) return port;
+    if (analysis.inference.EndPass()) return port;
   }
   diag.Refuse("pointers that pass through too many functions");
+}
+
+// Only printing shows which volatile accesses are to shared memory. Those get barriers, so the
+// analysis then starts again.
+v1::Port Translate(const Original& original) {
+  Diagnostics diag(original.context, original.kernel.getLocation());
+  const std::vector<BoundExtra> bound = FindBoundExtras(original);
+  std::set<const void*> lockstep;
+  while (true) {
+    Inference inference;
+    Effects effects(diag, original.kernel, lockstep);
+    const Convergence convergence = ProveConvergence(diag, effects, original.kernel);
+    v1::Port port = PrintToFixedPoint({original, bound, inference, effects, convergence}, diag);
+    if (std::ranges::includes(lockstep, inference.lockstep())) return port;
+    lockstep.insert(inference.lockstep().begin(), inference.lockstep().end());
+  }
 }
 
 }  // namespace
 
 v1::Port PortToOpenCl(const Original& original) {
   const Arithmetic arithmetic = ReadOptions(original.program);
-  v1::Port port = PrintToFixedPoint(original);
+  v1::Port port = Translate(original);
   v1::Program& program = *port.mutable_program();
   const std::string where = FileAndLine(original.context, original.kernel.getLocation());
   program.mutable_files(0)->mutable_text()->insert(

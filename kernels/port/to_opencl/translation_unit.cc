@@ -70,14 +70,10 @@ v1::Port TranslationUnit::Print() {
   Specialization spec{.function = &kernel, .predicated = analysis_.convergence.predicated()};
   for (const clang::ParmVarDecl* parameter : kernel.parameters()) {
     const Diagnostics::Scope scope(diag_, parameter->getLocation());
-    const QualType type = parameter->getType();
-    const size_t buffers = type->isPointerType() ? 1 : 0;
-    if (types_.SlotCount(type) != buffers) {
-      diag_.Refuse(absl::StrCat("the pointer within the parameter ", parameter->getName().str()));
-    }
-    spec.operands.emplace_back(buffers, kGlobal);
+    spec.operands.emplace_back(types_.SlotCount(parameter->getType()), kGlobal);
   }
   Instance instance{.name = names_.Global(FunctionName(kernel))};
+  AddBoundParameters();
   const std::string kernel_text = FunctionPrinter(*this, spec, "kernel", instance).Print();
 
   v1::Port port;
@@ -119,6 +115,18 @@ std::string TranslationUnit::Helper(const std::string& stem, const std::string& 
     absl::StrAppend(&helpers_text_, result, " ", name, parameters, " ", body, "\n\n");
   }
   return name;
+}
+
+std::string TranslationUnit::ThreadRank() {
+  return Helper("rank", "uint", "(void)", R"({
+  return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) +
+         get_local_id(0);
+})") + "()";
+}
+
+std::string TranslationUnit::BlockSize() {
+  return Helper("size", "uint", "(void)",
+                "{ return get_local_size(0) * get_local_size(1) * get_local_size(2); }") + "()";
 }
 
 size_t TranslationUnit::AddHidden(const clang::VarDecl& variable, const std::string& name,
@@ -218,50 +226,6 @@ Code TranslationUnit::StaticVariable(const clang::VarDecl& referenced, HiddenSet
   }
   hidden.insert(variables_[&variable]);
   return hidden_[variables_[&variable]].lvalue;
-}
-
-size_t TranslationUnit::Counter(std::optional<size_t>& index, const std::string& wanted,
-                                Slot space) {
-  if (!index) {
-    index = hidden_.size();
-    const std::string name = names_.Global(wanted);
-    hidden_.push_back({name, absl::StrCat(analysis_.inference.Qualifier(space), " int* ", name)});
-    if (space == kLocal) {
-      prologue_.push_back(absl::StrCat("__local int ", name, "[1];"));
-      static_local_bytes_ += sizeof(int32_t);
-    }
-  }
-  return *index;
-}
-
-Code TranslationUnit::FaultLine(HiddenSet& hidden) {
-  return {HiddenName(*hidden.insert(Counter(fault_, "encke_fault", kGlobal)).first)};
-}
-
-Code TranslationUnit::VoteCounter(HiddenSet& hidden) {
-  return {HiddenName(*hidden.insert(Counter(vote_counter_, "encke_tally", kLocal)).first)};
-}
-
-std::vector<std::string> TranslationUnit::ExtraParameters() {
-  std::vector<std::string> parameters;
-  const auto add = [&](v1::Extra::Kind kind, std::string parameter) -> v1::Extra& {
-    parameters.push_back(std::move(parameter));
-    extras_.emplace_back().set_kind(kind);
-    return extras_.back();
-  };
-  if (!dynamic_shared_.empty()) add(v1::Extra::SHARED, "__local uint4* " + dynamic_shared_);
-  for (const v1::Symbol& symbol : analysis_.original.signature.symbols()) {
-    // An unused symbol needs a parameter too, since a job may set one that only dead code mentions.
-    const auto used = symbols_.find(symbol.name());
-    v1::Extra& extra =
-        add(v1::Extra::SYMBOL, used != symbols_.end()
-                                   ? hidden_[used->second].parameter
-                                   : "__constant uchar* " + names_.Global("unused_symbol"));
-    extra.set_name(symbol.name());
-    extra.set_size_bytes(symbol.size_bytes());
-  }
-  if (fault_) add(v1::Extra::FAULT, hidden_[*fault_].parameter);
-  return parameters;
 }
 
 }  // namespace encke::kernels::to_opencl

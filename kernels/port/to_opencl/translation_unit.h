@@ -10,12 +10,14 @@
 #include "kernels/port/to_opencl/code.h"
 #include "kernels/port/to_opencl/convergence.h"
 #include "kernels/port/to_opencl/type_printer.h"
+#include "kernels/port/common/bound_extras.h"
 
 namespace encke::kernels::to_opencl {
 
 // The state that is kept from one pass to the next.
 struct Analysis {
   const Original& original;
+  const std::vector<BoundExtra>& bound;
   Inference& inference;
   Effects& effects;
   const Convergence& convergence;
@@ -57,16 +59,31 @@ class TranslationUnit {
 
   // Returns the lvalue of a shared or constant variable, and adds any parameter that it needs.
   Code StaticVariable(const clang::VarDecl& variable, HiddenSet& hidden);
+  const std::string& HiddenName(size_t index) const { return hidden_[index].name; }
+  const std::string& HiddenDeclaration(size_t index) const { return hidden_[index].parameter; }
+  // These return calls of helpers.
+  std::string ThreadRank();
+  std::string BlockSize();
+
+  // extra_parameters.cc: what the ported kernel adds to the original.
   // Returns a pointer to the int in global memory that receives the line of a failed assert.
   Code FaultLine(HiddenSet& hidden);
   // Returns a pointer to the int in local memory with which the threads of a block are counted.
   Code VoteCounter(HiddenSet& hidden);
-  const std::string& HiddenName(size_t index) const { return hidden_[index].name; }
-  const std::string& HiddenDeclaration(size_t index) const { return hidden_[index].parameter; }
-
-  // What the ported kernel adds to the original. These are complete once its body has been printed.
+  // Returns a pointer to the local memory through which a warp's lanes exchange values.
+  Code Lanes(HiddenSet& hidden);
+  struct Texture {
+    Code texels;
+    Code layout;
+  };
+  std::vector<Texture> Textures(HiddenSet& hidden);
+  // The parameter for one of Analysis::bound.
+  const std::string& BoundName(size_t index) const { return hidden_[index].name; }
+  void AddToPrologue(std::string line) { prologue_.push_back(std::move(line)); }
+  // These are complete once the kernel's body has been printed.
   std::vector<std::string> ExtraParameters();
   const std::vector<std::string>& prologue() const { return prologue_; }
+  const std::vector<std::string>& epilogue() const { return epilogue_; }
 
   Diagnostics& diag() { return diag_; }
   Names& names() { return names_; }
@@ -86,6 +103,7 @@ class TranslationUnit {
   size_t DynamicShared(const clang::VarDecl& variable);
   size_t Symbol(const clang::VarDecl& variable);
   std::string Table(const clang::VarDecl& variable, const std::string& wanted);
+  void AddBoundParameters();
   size_t Counter(std::optional<size_t>& index, const std::string& wanted, Slot space);
 
   const Analysis& analysis_;
@@ -94,6 +112,7 @@ class TranslationUnit {
   TypePrinter types_;
   std::map<std::string, Instance> instances_;
   std::map<std::string, std::string> helpers_;
+  // The first are those of Analysis::bound.
   std::vector<HiddenParameter> hidden_;
   std::map<const clang::VarDecl*, size_t> variables_;
   std::map<const clang::VarDecl*, std::string> tables_;
@@ -101,11 +120,13 @@ class TranslationUnit {
   std::map<std::string, size_t> symbols_;
   std::optional<size_t> fault_;
   std::optional<size_t> vote_counter_;
+  std::optional<size_t> lanes_;
   std::string dynamic_shared_;
   std::set<const void*> dynamic_types_;
   uint64_t static_local_bytes_ = 0;
   std::vector<v1::Extra> extras_;
   std::vector<std::string> prologue_;
+  std::vector<std::string> epilogue_;
   std::string tables_text_;
   std::string helpers_text_;
   std::string functions_text_;

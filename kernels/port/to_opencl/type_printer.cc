@@ -137,6 +137,15 @@ std::string TypePrinter::Aliasing(const std::string& scalar) {
   return name;
 }
 
+std::string TypePrinter::Bytes(clang::QualType type) {
+  const std::string name = names_.Global("bytes");
+  // The array's size is invalid on a device whose pointers would change the layout.
+  absl::StrAppend(&definitions_, "typedef struct __attribute__((aligned(",
+                  AlignmentOf(diag_.context(), type), "))) {\n  uchar at[sizeof(__global uchar*) == 8 ? ",
+                  diag_.context().getTypeSizeInChars(type).getQuantity(), " : -1];\n} ", name, ";\n\n");
+  return name;
+}
+
 std::string TypePrinter::Declare(clang::QualType type, const std::string& name,
                                  std::span<const Slot> contents, Slot space) {
   if (contents.size() != SlotCount(type)) diag_.Refuse("a pointer that cannot be followed");

@@ -45,6 +45,8 @@ class TypePrinter {
                              std::span<const Slot> contents, Slot space = kPrivate);
   // Spells a number or an enum. A bool is a uchar, since OpenCL leaves a bool's size unspecified.
   std::string Scalar(clang::QualType type);
+  // Names a struct of bytes with the size and the alignment of a type that holds pointers.
+  std::string Bytes(clang::QualType type);
   // Returns the attribute to put after a variable's declarator, if it needs extra alignment.
   std::string Alignment(const clang::VarDecl& variable) const;
 

@@ -19,7 +19,7 @@ class Splitter {
  public:
   explicit Splitter(const TokenList& code) : code_(code) {}
 
-  Declarations Run() && {
+  Declarations Run(const std::string& kernel) && {
     Scope(0, code_.size());
     std::map<std::string, int> counts;
     for (const Declaration& declaration : result_.all) {
@@ -28,6 +28,13 @@ class Splitter {
     for (size_t i = 0; i < result_.all.size(); ++i) Refine(result_.all[i], outlines_[i], counts);
     for (size_t at = 0; at < code_.size(); ++at) {
       if (result_.kernels.contains(code_[at].text)) NoteLaunch(at, counts);
+    }
+    for (size_t i = 0; i < result_.all.size() && result_.kernels.contains(kernel); ++i) {
+      Declaration& declaration = result_.all[i];
+      if (declaration.role == Role::kDevice && !unbalanced_.contains(i) &&
+          !declaration.names.empty() && !declaration.names.contains(kernel)) {
+        declaration.role = Role::kNamed;
+      }
     }
     return std::move(result_);
   }
@@ -107,6 +114,7 @@ class Splitter {
       AddArgumentTypes(outline, declaration.required_classes);
     }
     // Code with unbalanced braces cannot be classified. It is kept for the compiler to report.
+    if (unbalanced) unbalanced_.insert(result_.all.size());
     declaration.role = unbalanced ? Role::kDevice : RoleOf(declaration, outline, launches);
     if (declaration.role == Role::kUsingDirective) {
       const size_t first = begin + (code_.Is(begin + 2, "::") ? 3 : 2);
@@ -216,12 +224,15 @@ class Splitter {
   const TokenList& code_;
   Declarations result_;
   std::vector<Outline> outlines_;
+  std::set<size_t> unbalanced_;
   NameSet classes_;
   bool in_namespace_ = false;
 };
 
 }  // namespace
 
-Declarations Split(const TokenList& code) { return Splitter(code).Run(); }
+Declarations Split(const TokenList& code, const std::string& kernel) {
+  return Splitter(code).Run(kernel);
+}
 
 }  // namespace encke::kernels::host

@@ -53,6 +53,7 @@ struct Declarations {
   NameSet launched;
 };
 
-Declarations Split(const TokenList& code);
+// If `kernel` is the plain name of one, other device code counts only where that kernel may use it.
+Declarations Split(const TokenList& code, const std::string& kernel);
 
 }  // namespace encke::kernels::host

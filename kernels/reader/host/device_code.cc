@@ -14,6 +14,7 @@
 #include "kernels/reader/host/selection.h"
 #include "kernels/reader/options.h"
 #include "kernels/reader/parse.h"
+#include "kernels/reader/mangling.h"
 
 namespace encke::kernels::host {
 namespace {
@@ -50,7 +51,7 @@ class DeviceCodeExtractor {
         probe_(probe),
         text_(Tokenize(WithNamesOf(probe, program_), TestsArchitecture(names))),
         code_(text_.tokens),
-        declarations_(Split(code_)) {}
+        declarations_(Split(code_, PlainName(program.entry()))) {}
 
   bool HasHostCode() const {
     const auto is_host_header = [](const ParseDiagnostics::Missing& include) {
@@ -59,13 +60,12 @@ class DeviceCodeExtractor {
     if (declarations_.has_host_code || std::ranges::any_of(text_.notes.missing, is_host_header))
       return true;
     if (declarations_.kernels.empty()) return false;
-    // A function without a qualifier is device code too, unless it uses what only a host has.
+    // A function without a qualifier is device code too, unless it uses what only a host has. And
+    // an error in code that this kernel does not use must not stop it.
     const Selection selection = Select(code_, text_.extra_names, declarations_, {});
     std::vector<const Declaration*> unreached;
     for (size_t i = 0; i < selection.kept.size(); ++i) {
-      const Declaration& declaration = declarations_.all[i];
-      if (!selection.kept[i] && !declaration.has_device_qualifier)
-        unreached.push_back(&declaration);
+      if (!selection.kept[i]) unreached.push_back(&declarations_.all[i]);
     }
     if (unreached.empty()) return false;
     return std::ranges::any_of(ErrorsIn(program_), [&](Position error) {

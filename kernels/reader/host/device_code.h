@@ -24,7 +24,8 @@ struct DeviceCode {
   std::string notes;
 };
 
-// Unset if the program has no host code. `names` are those of the program. `probe` is EntryProbe's
+// Unset if the program has no host code, and no error in code that its kernel does not use.
+// `names` are those of the program. `probe` is EntryProbe's
 // text for its entry.
 std::optional<DeviceCode> DeviceCodeOf(const v1::Program& program, const ScanResult& names,
                                        const std::string& probe);

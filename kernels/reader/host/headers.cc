@@ -48,9 +48,10 @@ constexpr char kHostHeaders[] =
 
 // The names in prelude/library.cuh. CUDA or the user may also define those in the second list.
 constexpr char kStandardNames[] =
-    "numeric_limits is_same* is_integral* is_floating_point* enable_if* conditional "
-    "conditional_t integral_constant true_type false_type";
-constexpr char kStandardFunctions[] = "min max clamp swap";
+    "numeric_limits is_* enable_if* conditional conditional_t integral_constant bool_constant "
+    "true_type false_type remove_* add_const* add_pointer* make_signed* make_unsigned* decay "
+    "decay_t void_t common_type* declval conjunction* disjunction* negation*";
+constexpr char kStandardFunctions[] = "min max clamp swap plus multiplies";
 
 bool IsUsed(const DeviceLibrary& library, const NameSet& words) {
   return words.contains(library.namespace_name) || AnyMatchesPattern(words, library.symbols);
@@ -67,7 +68,8 @@ const DeviceLibrary* LibraryOf(absl::string_view spelling) {
 
 HeaderKind KindOfHeader(absl::string_view spelling) {
   if (MatchesPattern(spelling, kRedundantHeaders)) return HeaderKind::kRedundant;
-  if (HasStub(spelling)) return HeaderKind::kProvided;
+  // NVRTC takes seconds to read CUB, so its headers stay only where they are used.
+  if (HasStub(spelling) && !absl::StartsWith(spelling, "cub/")) return HeaderKind::kProvided;
   if (LibraryOf(spelling) != nullptr) return HeaderKind::kDeviceLibrary;
   return MatchesPattern(spelling, kHostHeaders) || spelling.find_first_of("./") == spelling.npos
              ? HeaderKind::kHostLibrary

@@ -46,6 +46,19 @@ void RenameInDirectives(absl::string_view macro, std::string& text) {
   }
 }
 
+// These libraries' headers include those of the narrow types, and are themselves left out.
+bool GetsHalvesFromLibrary(const v1::Program& program, const ScanResult& names) {
+  constexpr char kTypes[] = "half half2 __half* __nv_bfloat16* nv_bfloat16*";
+  const auto includes_library = [](const v1::ProgramFile& file) {
+    return std::ranges::any_of(ScanText(file.text()).headers, [](const HeaderUse& use) {
+      return MatchesPattern(use.spelling, "cublas* cudnn* cusparse* mma.h nccl.h");
+    });
+  };
+  return (AnyMatchesPattern(names.code, kTypes) ||
+          AnyMatchesPattern(names.in_macro_bodies, kTypes)) &&
+         std::ranges::any_of(program.files(), includes_library);
+}
+
 bool IsConfigurationMacro(const std::string& macro) {
   return macro != "defined" && macro != "WIN32" && macro[0] != '_' &&
          !macro.starts_with(kCopyPrefix);
@@ -91,10 +104,23 @@ v1::Program WithNvccEnvironment(v1::Program program, const ScanResult& names,
   }
   for (const char* header : kImplicitHeaders)
     absl::StrAppend(&opening, "#include <", header, ">\n");
+  if (GetsHalvesFromLibrary(program, names)) {
+    absl::StrAppend(&opening, "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n");
+  }
   absl::StrAppend(&opening, "#include \"", kLibraryFile, "\"\n");
   for (const std::string& name : declared) absl::StrAppend(&opening, "#undef ", name, "\n");
   program.mutable_files(0)->mutable_text()->insert(0, opening);
   return program;
+}
+
+std::string HostMacroDefinitions(const ScanResult& names) {
+  std::string text;
+  for (const auto& [macro, value] : kHostMacros) {
+    if (value != nullptr && names.tested.contains(macro) && !names.defined.contains(macro)) {
+      absl::StrAppend(&text, "#define ", macro, " ", value, "\n");
+    }
+  }
+  return text;
 }
 
 bool MayBeProvidedLimit(absl::string_view name) {

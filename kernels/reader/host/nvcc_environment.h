@@ -25,4 +25,7 @@ bool IsProvidedType(absl::string_view name);
 // neither empty, nor an include guard, nor about the compiler.
 bool IsConfigurable(absl::string_view text);
 
+// Defines those of nvcc's and the host compiler's macros that the program tests.
+std::string HostMacroDefinitions(const ScanResult& names);
+
 }  // namespace encke::kernels::host

@@ -1,8 +1,7 @@
-// A stub for cuda_fp8.h, by the rules in cuda.cuh. Its conversions have no bodies to port.
-#ifndef __ENCKE_FP8
-#define __ENCKE_FP8
+// cuda_fp8.h. Its conversions have no bodies to port.
+#pragma once
 
-#include <cuda_fp16.h>
+#include "half.cuh"
 
 typedef unsigned char __nv_fp8_storage_t;
 typedef unsigned short __nv_fp8x2_storage_t;
@@ -33,5 +32,3 @@ __ENCKE_GIVES(__nv_fp8_storage_t, __nv_cvt_float_to_fp8)
 __ENCKE_GIVES(__nv_fp8_storage_t, __nv_cvt_double_to_fp8)
 __ENCKE_GIVES(__nv_fp8x2_storage_t, __nv_cvt_float2_to_fp8x2)
 __ENCKE_GIVES(__nv_fp8x2_storage_t, __nv_cvt_double2_to_fp8x2)
-
-#endif
