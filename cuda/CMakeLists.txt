@@ -69,6 +69,6 @@ set_target_properties(encke-cudart PROPERTIES INSTALL_RPATH $ORIGIN UNITY_BUILD_
 install(TARGETS encke-cudart LIBRARY DESTINATION lib COMPONENT runtime)
 install(DIRECTORY ${home} DESTINATION lib/encke USE_SOURCE_PERMISSIONS COMPONENT runtime)
 
-encke_library(cc SOURCES compiler/build.cc compiler/nvcc_flags.cc
+encke_library(cc SOURCES compiler/build.cc compiler/launch_brackets.cc compiler/nvcc_flags.cc
               USES encke_base PRIVATE_USES encke_client encke_kernels)
 encke_optimise_lightly(encke_cc)

@@ -28,6 +28,12 @@ inline constexpr char kUnoptimised[] = "built with -cl-opt-disable";
 inline constexpr char kWithoutStatic[] = "built without `static`";
 inline constexpr char kWithoutRestrict[] = "built without `restrict`";
 
+// In place of any of them, for a hazard that is avoidable.
+inline constexpr char kWithoutBarriers[] = "built with loops over its threads in place of barriers";
+
+// The largest block of CUDA's, for which a port without barriers has room.
+inline constexpr uint64_t kMaxBlockThreads = 1024;
+
 // Runtime.max_work_items for a runtime with kWideIds.
 inline constexpr uint64_t kNarrowIdItems = INT32_MAX;
 
@@ -61,7 +67,9 @@ inline std::map<std::string, const v1::Need*> WorkaroundsFor(const v1::Runtime& 
   std::map<std::string, const v1::Need*> workarounds;
   for (const v1::Need& hazard : hazards) {
     const v1::Defect* defect = DefectOf(runtime, hazard.capability());
-    if (defect != nullptr && !defect->workaround().empty()) {
+    if (defect != nullptr && hazard.avoidable()) {
+      workarounds.try_emplace(kWithoutBarriers, &hazard);
+    } else if (defect != nullptr && !defect->workaround().empty()) {
       workarounds.try_emplace(defect->workaround(), &hazard);
     }
   }
@@ -76,7 +84,7 @@ inline const v1::Need* HazardWithoutWorkaround(const v1::Runtime& runtime,
                                                const std::vector<v1::Need>& hazards) {
   const auto found = std::ranges::find_if(hazards, [&](const v1::Need& hazard) {
     const v1::Defect* defect = DefectOf(runtime, hazard.capability());
-    return defect != nullptr && defect->workaround().empty();
+    return defect != nullptr && defect->workaround().empty() && !hazard.avoidable();
   });
   return found == hazards.end() ? nullptr : &*found;
 }

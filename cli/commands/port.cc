@@ -21,6 +21,7 @@ std::string PortJson(const v1::Reading& reading) {
   return Dump({{"api", NameOf(program.api())},
                {"kernel", program.entry()},
                {"source", program.files(0).text()},
+               {"barrier_free_source", OrNull(program.barrier_free())},
                {"build_options", ListOf(program.build_options())},
                {"extra_parameters", ListOf(program.extras(), extra_object)},
                {"reserved_shared_bytes", program.reserved_shared_bytes()},

@@ -16,6 +16,7 @@
 #include "client/files/sources.h"
 #include "cuda/module_format.h"
 #include "kernels/read.h"
+#include "cuda/compiler/launch_brackets.h"
 
 namespace encke::cc {
 namespace {
@@ -31,8 +32,8 @@ constexpr char kCudaFlags[] =
     "-Xclang -target-sdk-version=11.0 -Xclang -fcuda-allow-variadic-functions -D__CUDACC__ -D__NVCC__ "
     "-D__CUDACC_VER_MAJOR__=13 -D__CUDACC_VER_MINOR__=0 -D__CUDACC_VER_BUILD__=0 "
     "-D__CUDACC_EXTENDED_LAMBDA__ -D__CUDACC_RELAXED_CONSTEXPR__ -U_FORTIFY_SOURCE -include cuda_runtime.h "
-    // nvcc and GCC take such code, at most with a warning.
-    "-fno-strict-return -Wno-c++11-narrowing -Wno-register -Wno-reserved-user-defined-literal "
+    // nvcc and GCC take such code, at most with a warning, and it mostly works there.
+    "-fwrapv -fno-strict-return -Wno-c++11-narrowing -Wno-register -Wno-reserved-user-defined-literal "
     "-Wno-enum-constexpr-conversion -Wno-writable-strings -Wno-vla-cxx-extension -Wno-pass-failed "
     "-Wno-unknown-warning-option -Wno-unknown-pragmas -Wno-unused-command-line-argument";
 
@@ -144,8 +145,10 @@ class Builder {
   absl::Status Compile(const Input& input, const std::string& object) const {
     Words words = HostCommand(input) + Words{"-c", input.path, "-o", object};
     if (input.language == NvccFlags::Language::kCuda) {
-      ENCKE_TRY(WriteModule(input, scratch_ / "module"));
-      words = words + Words{"-Xclang", "-fcuda-include-gpubinary", "-Xclang", scratch_ / "module"};
+      v1::KernelSource source = SourceOf(input);
+      ENCKE_ASSIGN(const Words remapped, JoinLaunchBrackets(source));
+      ENCKE_TRY(WriteModule(source, remapped + Words{input.path}, scratch_ / "module"));
+      words = words + remapped + Words{"-Xclang", "-fcuda-include-gpubinary", "-Xclang", scratch_ / "module"};
     }
     return RunTool(words);
   }
@@ -175,13 +178,28 @@ class Builder {
     return empty;
   }
 
-  absl::Status WriteModule(const Input& input, const std::filesystem::path& path) const {
-    ENCKE_TRY(WriteFile(scratch_ / "source", SourceOf(input).SerializeAsString()));
+  // Returns the flags that make Clang read a corrected copy of each file that needs one.
+  absl::StatusOr<Words> JoinLaunchBrackets(v1::KernelSource& source) const {
+    Words words;
+    for (v1::SourceFile& file : *source.mutable_files()) {
+      std::string joined = WithLaunchBracketsJoined(file.text());
+      if (joined == file.text()) continue;
+      const std::filesystem::path copy = scratch_ / absl::StrCat("joined", words.size());
+      ENCKE_TRY(WriteFile(copy, joined));
+      words = words + Words{"-Xclang", "-remap-file", "-Xclang", file.name() + ";" + copy.string()};
+      file.set_text(std::move(joined));
+    }
+    return words;
+  }
+
+  // `input` are Clang's arguments that give it the same file as `gathered`.
+  absl::Status WriteModule(const v1::KernelSource& gathered, const Words& input, const std::filesystem::path& path) const {
+    ENCKE_TRY(WriteFile(scratch_ / "source", gathered.SerializeAsString()));
     const Fd source(open((scratch_ / "source").c_str(), O_RDONLY | O_CLOEXEC));
     const Fd result(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR));
     if (!source || !result) return SystemError("cannot open a file in ", scratch_.string());
     Words words = Words{HelperProgram("encke-reader"), "module"} + CudaCommand() +
-                  Words{"--cuda-device-only", "-fsyntax-only", "-w", input.path};
+                  Words{"--cuda-device-only", "-fsyntax-only", "-w"} + input;
     // These change what the source means, or the layout of its types.
     for (const std::string& word : flags_.host) {
       if (word == "-fopenmp") words.emplace_back("-D_OPENMP=202011");

@@ -100,7 +100,7 @@ void HostMemory::SendChanges(Region& region) {
   }
 }
 
-// The host may have changed other bytes meanwhile, and those stay.
+// The host may have changed other words meanwhile, and those stay.
 void HostMemory::TakeChanges(Region& region) {
   const size_t size = region.bytes.size();
   std::vector<char> found(size);
@@ -109,8 +109,16 @@ void HostMemory::TakeChanges(Region& region) {
   for (size_t start = 0; start < size; start += kPieceBytes) {
     const size_t count = std::min(kPieceBytes, size - start);
     if (std::memcmp(&found[start], &region.agreed[start], count) == 0) continue;
-    for (size_t at = start; at < start + count; ++at) {
-      if (found[at] != region.agreed[at]) region.bytes[at] = found[at];
+    const bool host_changed = std::memcmp(&region.bytes[start], &region.agreed[start], count) != 0;
+    const size_t step = host_changed ? sizeof(uint32_t) : count;
+    for (size_t at = start; at < start + count; at += step) {
+      const size_t width = std::min(step, start + count - at);
+      if (std::memcmp(&found[at], &region.agreed[at], width) == 0) continue;
+      if (std::memcmp(&region.bytes[at], &region.agreed[at], width) != 0) {
+        Stop("the host and a kernel changed the same word of managed or mapped memory, and a pool "
+             "cannot combine the two; wait for the kernel before the host writes there");
+      }
+      std::memcpy(&region.bytes[at], &found[at], width);
     }
   }
   region.agreed = std::move(found);

@@ -31,6 +31,7 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
                KernelHandle kernel, std::vector<Parameter> parameters)
     : device_(device),
       ported_(program.ported()),
+      needs_group_size_(program.max_group_size() > 0),
       extras_(program.extras().begin(), program.extras().end()),
       program_(std::move(built)),
       kernel_(std::move(kernel)),
@@ -40,6 +41,7 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
       // Queried before any argument is set, since local arguments would be counted too.
       static_local_bytes_(WorkGroupInfo<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
       required_local_(WorkGroupInfo<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
+  if (needs_group_size_) max_group_size_ = std::min<uint64_t>(max_group_size_, program.max_group_size());
   if (required_local_ == Sizes{}) required_local_.reset();
 }
 
@@ -91,6 +93,7 @@ bool Kernel::CompilesFor(const Geometry& geometry) {
 absl::StatusOr<Geometry> Kernel::ResolveGeometry(const v1::Launch& launch) const {
   ENCKE_ASSIGN(Geometry geometry, executor::ReadGeometry(launch));
   if (!geometry.local) geometry.local = required_local_;
+  if (!geometry.local && needs_group_size_) return LaunchRefused("the kernel needs --block");
   if (!geometry.local && schema::MayHaveTooManyGroups(launch, device_.runtime())) {
     geometry.local = Sizes{schema::WidthOfOwnGroups(launch), 1, 1};
   }

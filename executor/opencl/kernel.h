@@ -47,6 +47,7 @@ class Kernel final : public executor::Kernel {
 
   const Device& device_;
   const bool ported_;
+  const bool needs_group_size_;
   const std::vector<v1::Extra> extras_;
   ProgramHandle program_;
   KernelHandle kernel_;

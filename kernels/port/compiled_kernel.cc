@@ -46,6 +46,7 @@ v1::Port CleanedPort(const v1::CompiledKernel& compiled) {
   program.set_entry(Printable(given.entry()));
   program.add_files()->set_name("port.cl");
   program.mutable_files(0)->set_text(given.files(0).text());
+  program.set_barrier_free(given.barrier_free());
   *program.mutable_extras() = given.extras();
   constexpr char kFlush[] = "-cl-denorms-are-zero";
   if (std::ranges::count(given.build_options(), kFlush) > 0) program.add_build_options(kFlush);

@@ -6,6 +6,12 @@ namespace encke::worker {
 
 void ApplyWorkaround(const std::string& workaround, v1::Program& program) {
   for (v1::Program& linked : *program.mutable_linked()) ApplyWorkaround(workaround, linked);
+  if (workaround == schema::kWithoutBarriers && !program.files().empty()) {
+    program.mutable_files(0)->set_text(program.barrier_free());
+    program.mutable_files(0)->clear_if_unoptimised();
+    program.set_max_group_size(schema::kMaxBlockThreads);
+    return;
+  }
   // The user's text begins with a #line, and so keeps its line numbers.
   const auto erase = [&](std::initializer_list<const char*> words) {
     for (const char* word : words) {

@@ -13,13 +13,8 @@ class thread_group {
   }
   __device__ unsigned size() const { return num_threads(); }
   __device__ unsigned thread_rank() const { return __encke_thread_rank() & (tile_size_ - 1); }
-  __device__ void sync() const {
-    if (tile_size_ == 0) {
-      __syncthreads();
-    } else {
-      __syncwarp(~0u >> (-tile_size_ & 31) << (__encke_lane() & -tile_size_));
-    }
-  }
+  // In a port this is a barrier for the whole block, and so it serves either kind of group.
+  __device__ void sync() const { __syncwarp(~0u >> (-tile_size_ & 31) << (__encke_lane() & -tile_size_)); }
 
  private:
   // 0 for the block.

@@ -4,26 +4,44 @@
 #define __CUDA_RUNTIME_H__
 
 #ifdef __CUDACC__
-// <math.h> includes these, which must stay the host's own.
-#include <cstddef>
-#include <limits>
-#ifdef __GLIBCXX__
-#include <bits/stl_algobase.h>
-#endif
+#include <stddef.h>
 
 #include "qualifiers.cuh"
-// Device code may call the C library's functions. A port translates those that CUDA has.
-#pragma clang force_cuda_host_device begin
+
+// The device's overloads come first, so that namespace std gets them too.
+extern "C" {
+__device__ int printf(const char*, ...);
+__device__ void* malloc(size_t) noexcept;
+__device__ void free(void*) noexcept;
+__device__ void* memcpy(void*, const void*, size_t) noexcept;
+__device__ void* memset(void*, int, size_t) noexcept;
+__device__ long clock() noexcept;
+__device__ int abs(int) noexcept;
+__device__ long labs(long) noexcept;
+__device__ long long llabs(long long) noexcept;
+__device__ void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
+}
+namespace std {
+__device__ long abs(long);
+__device__ long long abs(long long);
+}  // namespace std
+
 #include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+#include <limits>
+#include <new>
+#ifdef __GLIBCXX__
+#include <bits/stl_algobase.h>
+#endif
+// All of this is for the device too. What it includes, and is not mathematics, is above.
+#pragma clang force_cuda_host_device begin
 #include <math.h>
 #pragma clang force_cuda_host_device end
-#include <cmath>
-#include <new>
 
 #include "device.cuh"
 

@@ -101,11 +101,15 @@ Code ExpressionPrinter::Call(const clang::CallExpr& call, bool by_value) {
   return Sequence(steps, Invoke({.function = callee, .by_value = by_value}, arguments));
 }
 
+Code ExpressionPrinter::LaunchComponent(llvm::StringRef variable, unsigned axis) {
+  const bool counted = variable == "threadIdx" && unit_.analysis().loops_threads;
+  return CastOf("uint", counted ? unit_.ThreadAxis(axis, instance_.hidden)
+                                : CallOf(LaunchQuery(variable.str()), {{absl::StrCat(axis)}}));
+}
+
 Code ExpressionPrinter::LaunchVector(QualType type, llvm::StringRef variable) {
   std::vector<std::string> axes;
-  for (const int axis : {0, 1, 2}) {
-    axes.push_back(absl::StrCat("(uint)", LaunchQuery(variable.str()), "(", axis, ")"));
-  }
+  for (const unsigned axis : {0, 1, 2}) axes.push_back(LaunchComponent(variable, axis).text);
   return {
       absl::StrCat("(", types_.DeclareMutable(type, "", {}), "){", absl::StrJoin(axes, ", "), "}")};
 }

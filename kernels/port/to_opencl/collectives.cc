@@ -53,7 +53,72 @@ constexpr char kVerify[] = R"(
   const uint missed = lanes[2 * @size + @rank] | (named >> (@rank & 31) & !live);
   lanes[2 * @size + @rank] = missed | (missed & live & (mask != 0)) << 1;)";
 
+// The same operations, for a port that has loops over its threads.
+constexpr char kAnyOnArrays[] = R"({
+  uchar found = 0;
+  for (int t = 0; t < @size; ++t) found |= live[t];
+  return found;
+})";
+constexpr char kCountOnArrays[] = R"({
+  int count = 0;
+  for (int t = 0; t < @size; ++t) count += live[t] && @counted;
+  for (int t = 0; t < @size; ++t) result[t] = @result;
+})";
+constexpr char kShuffleOnArrays[] = R"({@check
+  for (int t = 0; t < @size; ++t) {
+    if (!live[t]) continue;
+    const int from = (t & ~31) | (source[t] & 31);
+    result[t] = from < @size && live[from] ? word[from] : 0;
+  }
+})";
+constexpr char kBallotOnArrays[] = R"({@check
+  for (int first = 0; first < @size; first += 32) {
+    const int end = min(first + 32, (int)@size);
+    uint bits = 0;
+    for (int t = first; t < end; ++t) bits |= (uint)(live[t] && condition[t]) << (t & 31);
+    for (int t = first; t < end; ++t) result[t] = bits;
+  }
+})";
+constexpr char kCheckOnArrays[] = R"(
+  for (int first = 0; first < @size; first += 32) {
+    const int end = min(first + 32, (int)@size);
+    uint named = 0;
+    for (int t = first; t < end; ++t) named |= live[t] ? mask[t] : 0;
+    for (int t = first; t < end && named != 0; ++t) {
+      const uint missed = lanes[2 * @size + t] | (named >> (t & 31) & !live[t]);
+      lanes[2 * @size + t] = missed | (missed & (live[t] && mask[t] != 0)) << 1;
+    }
+  })";
+
 }  // namespace
+
+Code ExpressionPrinter::AnyLive(const Code& live) {
+  const std::string body = absl::StrReplaceAll(kAnyOnArrays, {{"@size", unit_.BlockSize()}});
+  return CallOf(unit_.Helper("any", "uchar", "(const uchar* live)", body), {ArrayOf(live)});
+}
+
+Code ExpressionPrinter::CollectiveOnArrays(const std::string& name, std::vector<Code> arguments) {
+  const bool checks = unit_.analysis().convergence.warps_diverge;
+  if (name == "__syncthreads" || (name == "__syncwarp" && !checks)) return {};
+  const bool of_warp = !name.starts_with("__syncthreads");
+  if (of_warp) arguments.push_back(unit_.Lanes(instance_.hidden));
+  const auto call = [&](const char* parameters, const char* body) {
+    const std::string text = absl::StrReplaceAll(
+        absl::StrReplaceAll(body, {{"@check", checks ? kCheckOnArrays : ""}}),
+        {{"@size", unit_.BlockSize()},
+         {"@counted", name.ends_with("and") ? "!condition[t]" : "condition[t]"},
+         {"@result", name.ends_with("and") ? "count == 0" : name.ends_with("or") ? "count != 0" : "count"}});
+    const std::string list = absl::StrCat("(", of_warp ? "const uint* mask, " : "", parameters,
+                                          of_warp ? ", __local uint* lanes)" : ")");
+    return CallOf(unit_.Helper(name.substr(name.rfind('_') + 1), "void", list, text), arguments);
+  };
+  if (!of_warp) return call("const int* condition, const uchar* live, int* result", kCountOnArrays);
+  if (name == "__syncwarp") return call("const uchar* live", "{@check\n}");
+  if (name == "__encke_ballot") {
+    return call("const uchar* condition, const uchar* live, uint* result", kBallotOnArrays);
+  }
+  return call("const uint* word, const uint* source, const uchar* live, uint* result", kShuffleOnArrays);
+}
 
 Code ExpressionPrinter::CountThreads(const Code& condition) {
   return CallOf(unit_.Helper("count", "int", "(bool condition, __local int* tally)", kCountBody),
@@ -63,7 +128,7 @@ Code ExpressionPrinter::CountThreads(const Code& condition) {
 Code ExpressionPrinter::Collective(const std::string& name, std::vector<Code> arguments,
                                    const Code& live) {
   const auto count = [&](const Code& condition) {
-    return CountThreads(live.text == "true" ? condition : Infix(live, "&&", condition));
+    return CountThreads(Infix(live, "&&", condition));
   };
   if (name == "__syncthreads_count") return count(arguments[0]);
   if (name == "__syncthreads_or") return Infix(count(arguments[0]), "!=", {"0"});

@@ -52,9 +52,15 @@ std::vector<std::string> ExpressionPrinter::Parameters() {
   std::vector<std::string> parameters;
   const Slots* slots = spec_.operands.data();
   const auto* method = dyn_cast<clang::CXXMethodDecl>(spec_.function);
+  // With loops over the threads, a callee gets each parameter as an array.
+  const auto declare = [&](QualType type, const std::string& name) {
+    parameters.push_back(loops_threads() ? types_.DeclareMutable(type, name + "[]", *slots)
+                                         : types_.Declare(type, name, *slots));
+    return loops_threads() ? OfThread(name) : name;
+  };
   if (method != nullptr && method->isInstance()) {
-    this_ = {.text = scopes_.Local("self"), .slots = *slots++};
-    parameters.push_back(types_.Declare(method->getThisType(), this_.text, this_.slots));
+    this_ = {.text = declare(method->getThisType(), scopes_.Local("self")), .slots = *slots};
+    ++slots;
     if (method->getParent()->isLambda()) BindCaptures(*method->getParent());
   }
   for (const clang::ParmVarDecl* parameter : spec_.function->parameters()) {
@@ -63,11 +69,17 @@ std::vector<std::string> ExpressionPrinter::Parameters() {
     if (IsDouble(type->isPointerType() ? type->getPointeeType() : type)) {
       diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
     }
-    const std::string name = scopes_.Local(SafeName(parameter->getNameAsString()));
-    const Code lvalue = Named(name, kPrivate, *slots);
-    parameters.push_back(spec_.function == &unit_.analysis().original.kernel
-                             ? KernelParameter(*parameter, lvalue)
-                             : types_.Declare(type, name, *slots));
+    Code lvalue = Named(scopes_.Local(SafeName(parameter->getNameAsString())), kPrivate, *slots);
+    if (spec_.function != &unit_.analysis().original.kernel) {
+      lvalue.text = declare(type, lvalue.text);
+    } else {
+      parameters.push_back(KernelParameter(*parameter, lvalue));
+      if (loops_threads() && (effects_.Escapes(parameter) ||
+                              effects_.Of(*spec_.function->getBody()).writes.contains(parameter))) {
+        const Code given = std::exchange(lvalue, Temporary(type, *slots, lvalue.text + "_own"));
+        parameter_copies_.push_back(Infix(lvalue, "=", given));
+      }
+    }
     Bind(*parameter, type, lvalue);
     ++slots;
   }
@@ -109,6 +121,7 @@ void ExpressionPrinter::Unify(const Slots& first, const Slots& second) {
 }
 
 Code ExpressionPrinter::Temporary(QualType type, const Slots& contents, const std::string& name) {
+  if (loops_threads()) return Named(ThreadArray(type, name, contents), kPrivate, contents);
   Code lvalue = Named(scopes_.Hoisted(name), kPrivate, contents);
   // A thread that is not live still passes and returns temporaries, so they must be initialised.
   const char* zero = !spec_.predicated                                 ? ""
@@ -117,6 +130,18 @@ Code ExpressionPrinter::Temporary(QualType type, const Slots& contents, const st
   temporaries_.push_back(
       absl::StrCat(types_.DeclareMutable(type, lvalue.text, contents), zero, ";"));
   return lvalue;
+}
+
+std::string ExpressionPrinter::ThreadArray(QualType type, const std::string& name,
+                                           const Slots& contents, const std::string& alignment) {
+  const std::string array = scopes_.Hoisted(name);
+  if (alignment.empty()) {
+    temporaries_.push_back(types_.DeclareMutable(type, ForAllThreads(array), contents) + ";");
+    return OfThread(array);
+  }
+  temporaries_.push_back(absl::StrCat("struct { ", types_.DeclareMutable(type, "own", contents),
+                                      alignment, "; } ", ForAllThreads(array), ";"));
+  return OfThread(array) + ".own";
 }
 
 Code ExpressionPrinter::Spill(const Code& value, QualType type, Steps& steps) {
@@ -244,8 +269,7 @@ Code ExpressionPrinter::Load(const Expr& lvalue) {
       member != nullptr ? dyn_cast<clang::FieldDecl>(member->getMemberDecl()) : nullptr;
   if (field != nullptr && !field->getType()->isReferenceType() && !member->isArrow()) {
     if (const clang::ValueDecl* launch = LaunchVariable(*member->getBase())) {
-      return CastOf("uint", CallOf(LaunchQuery(launch->getNameAsString()),
-                                   {{absl::StrCat(field->getFieldIndex())}}));
+      return LaunchComponent(launch->getName(), field->getFieldIndex());
     }
     const Expr& base = Stripped(*member->getBase());
     if (isa<clang::MaterializeTemporaryExpr, clang::ConditionalOperator>(base)) {

@@ -23,6 +23,8 @@ class ExpressionPrinter {
 
   // The declarations that belong at the top of the function.
   const std::vector<std::string>& temporaries() const { return temporaries_; }
+  // Whether this function has loops over the threads, and so arrays for their variables.
+  bool loops_threads() const { return spec_.predicated && unit_.analysis().loops_threads; }
   // For predication: the parts of the current expression that have been evaluated already.
   struct Hoisted {
     // As Operand returns them, by the Stripped expression.
@@ -31,6 +33,8 @@ class ExpressionPrinter {
     std::map<const Expr*, Code> values;
   };
   Hoisted& hoisted() { return hoisted_; }
+  // Steps for each thread, which copy the kernel's parameters that it may change.
+  const Steps& parameter_copies() const { return parameter_copies_; }
   // Set while printing code that only live threads run, where a barrier is refused.
   bool& in_live_block() { return in_live_block_; }
 
@@ -41,6 +45,9 @@ class ExpressionPrinter {
   Slots Unknowns(QualType type);
   void Unify(const Slots& first, const Slots& second);
   Code Temporary(QualType type, const Slots& contents, const std::string& name = "temporary");
+  // Declares a variable of a function that has loops over the threads. Returns the current element.
+  std::string ThreadArray(QualType type, const std::string& name, const Slots& contents,
+                          const std::string& alignment = "");
   // Adds a step that stores the value in a temporary, and returns the temporary.
   Code Spill(const Code& value, QualType type, Steps& steps);
   Code RValue(const Expr& expression);
@@ -67,6 +74,9 @@ class ExpressionPrinter {
   // collectives.cc. All of a block's threads must evaluate these, since they contain barriers.
   // Counts the threads for which the condition holds.
   Code CountThreads(const Code& condition);
+  // With loops over the threads, these take whole arrays. The result goes into the last argument.
+  Code AnyLive(const Code& live);
+  Code CollectiveOnArrays(const std::string& name, std::vector<Code> arguments);
   // Calls the intrinsic of that name.
   Code Collective(const std::string& name, std::vector<Code> arguments, const Code& live);
 
@@ -128,6 +138,7 @@ class ExpressionPrinter {
   Code MappedBuiltIn(const clang::CallExpr& call, const std::string& name);
   Code TextureQuery(const clang::CallExpr& call);
   Code Fence(const std::string& name);
+  Code LaunchComponent(llvm::StringRef variable, unsigned axis);
   Code LaunchVector(QualType type, llvm::StringRef variable);
 
   // kernel_parameters.cc. Returns the declaration, and adds what sets its pointers to the prologue.
@@ -152,6 +163,7 @@ class ExpressionPrinter {
   // The `this` pointer. Its text is empty where there is none.
   Code this_;
   std::vector<std::string> temporaries_;
+  Steps parameter_copies_;
   Hoisted hoisted_;
   bool in_live_block_ = false;
 };

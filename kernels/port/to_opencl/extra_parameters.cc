@@ -58,16 +58,28 @@ Code TranslationUnit::Lanes(HiddenSet& hidden) {
     const std::string name = names_.Global("encke_lanes");
     hidden_.push_back({name, "__local uint* " + name});
     if (analysis_.convergence.warps_diverge) {
-      const std::string missed = absl::StrCat(name, "[2 * ", BlockSize(), " + ", ThreadRank(), "]");
-      prologue_.push_back(
-          absl::StrCat(name, "[", BlockSize(), " + ", ThreadRank(), "] = ", missed, " = 0;"));
-      prologue_.emplace_back("barrier(CLK_LOCAL_MEM_FENCE);");
+      const bool loops = analysis_.loops_threads;
+      const std::string each = loops ? absl::StrCat(kForEachThread, " ") : "";
+      const std::string own = absl::StrCat(BlockSize(), " + ", loops ? "encke_t" : ThreadRank());
+      const std::string missed = absl::StrCat(name, "[2 * ", own, "]");
+      prologue_.push_back(absl::StrCat(each, name, "[", own, "] = ", missed, " = 0;"));
+      if (!loops) prologue_.emplace_back("barrier(CLK_LOCAL_MEM_FENCE);");
       HiddenSet of_kernel;
-      epilogue_.push_back(absl::StrCat("if (", missed, " > 1) atomic_cmpxchg(",
+      epilogue_.push_back(absl::StrCat(each, "if (", missed, " > 1) atomic_cmpxchg(",
                                        FaultLine(of_kernel).text, ", 0, -1);"));
     }
   }
   return {HiddenName(*hidden.insert(*lanes_).first)};
+}
+
+Code TranslationUnit::ThreadAxis(unsigned axis, HiddenSet& hidden) {
+  const auto [known, added] = thread_axes_.try_emplace(axis, hidden_.size());
+  if (added) hidden_.push_back({kThreadAxes[axis], absl::StrCat("int ", kThreadAxes[axis])});
+  return {HiddenName(*hidden.insert(known->second).first)};
+}
+
+void TranslationUnit::DropThreadAxes(HiddenSet& hidden) const {
+  for (const auto& [axis, index] : thread_axes_) hidden.erase(index);
 }
 
 std::vector<TranslationUnit::Texture> TranslationUnit::Textures(HiddenSet& hidden) {

@@ -49,9 +49,13 @@ std::string FunctionPrinter::Print() && {
   if (is_kernel_) {
     llvm::append_range(parameters, unit_.ExtraParameters());
     top = unit_.prologue();
+    if (exprs_.loops_threads()) {
+      top.insert(top.begin(), "if ((get_local_id(0) | get_local_id(1) | get_local_id(2)) != 0) return;");
+    }
     for (const std::string& line : unit_.epilogue()) Line(line);
   } else {
-    if (spec_.predicated) parameters.push_back("bool " + live_);
+    if (exprs_.loops_threads()) unit_.DropThreadAxes(instance_.hidden);
+    llvm::append_range(parameters, predication_parameters_);
     for (const size_t index : instance_.hidden)
       parameters.push_back(unit_.HiddenDeclaration(index));
   }
@@ -60,7 +64,8 @@ std::string FunctionPrinter::Print() && {
   // No function is static: PoCL 3.1 may fold a __local array's address into a static function, and
   // then all groups share that array.
   const std::string frame = absl::StrCat(
-      is_kernel_ ? "__kernel " : "", types_.DeclareMutable(ResultType(), "@", instance_.result));
+      is_kernel_ ? "__kernel " : "",
+      exprs_.loops_threads() ? "void @" : types_.DeclareMutable(ResultType(), "@", instance_.result));
   const size_t at = frame.find('@');
   std::string text = absl::StrCat(ParameterList(frame.substr(0, at) + instance_.name, parameters),
                                   frame.substr(at + 1), " {\n");
@@ -207,11 +212,16 @@ void FunctionPrinter::Declare(const clang::VarDecl& variable) {
       return;
     diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
   }
-  const std::string name = scopes_.Local(SafeName(variable.getNameAsString()));
-  const Code lvalue = Named(name, kPrivate, exprs_.Unknowns(type));
+  const std::string wanted = SafeName(variable.getNameAsString());
+  const Slots contents = exprs_.Unknowns(type);
+  const bool outlives_block =
+      live_block_ != nullptr && live_block_->indent == indent_ && MayOutliveBlock(variable);
+  const bool in_array = outlives_block && exprs_.loops_threads();
+  const Code lvalue =
+      Named(in_array ? exprs_.ThreadArray(type, wanted, contents, types_.Alignment(variable))
+                     : scopes_.Local(wanted),
+            kPrivate, contents);
   exprs_.Bind(variable, type, lvalue);
-  const Slots contents = Loaded(lvalue).slots;
-  const bool outlives_block = live_block_ != nullptr && live_block_->indent == indent_;
   if (initialiser != nullptr && !outlives_block && exprs_.CanInline(*initialiser)) {
     const Code value = exprs_.InlineInitialiser(*initialiser, type);
     exprs_.Unify(contents, value.slots);
@@ -220,11 +230,8 @@ void FunctionPrinter::Declare(const clang::VarDecl& variable) {
   }
   const std::string declaration =
       types_.DeclareMutable(type, lvalue.text, contents) + types_.Alignment(variable) + ";";
-  if (outlives_block) {
-    live_block_->declarations.push_back(declaration);
-  } else {
-    Line(declaration);
-  }
+  if (!outlives_block) Line(declaration);
+  if (outlives_block && !in_array) live_block_->declarations.push_back(declaration);
   Steps steps;
   if (initialiser != nullptr) exprs_.Initialize(lvalue, type, *initialiser, steps);
   Emit(steps);
@@ -285,7 +292,7 @@ void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint, b
   const std::string condition =
       loop.condition != nullptr ? exprs_.Condition(*loop.condition).text : "";
   std::string step = loop.step != nullptr ? exprs_.Discard(*loop.step).text : "";
-  if (step.empty() && effects_.Of(*loop.body).has_barrier) step = StepWithBarrier(step);
+  if (step.empty() && !predicated && effects_.Of(*loop.body).has_barrier) step = StepWithBarrier(step);
   if (loop.tests_last) {
     Open("do");
   } else if (setup == ";" && step.empty() && !condition.empty()) {

@@ -25,6 +25,9 @@ class FunctionPrinter {
     int indent;
     // The label after the block, to which a return jumps. Empty until one does.
     std::string label;
+    // The block's own statements, and the rest of their scope. Both are empty if that is not known.
+    llvm::ArrayRef<const Stmt*> own;
+    llvm::ArrayRef<const Stmt*> later;
   };
 
   [[noreturn]] void Refuse(absl::string_view construct) const { diag_.Refuse(construct); }
@@ -55,7 +58,8 @@ class FunctionPrinter {
   // runs only the "collective" statements, which are those with barriers.
   void PredicatedBody(const Stmt& body);
   bool IsCollective(const Stmt* statement);
-  void Predicated(llvm::ArrayRef<const Stmt*> statements);
+  // With `whole_scope`, what the statements declare ends with them.
+  void Predicated(llvm::ArrayRef<const Stmt*> statements, bool whole_scope = false);
   void PredicatedContents(const Stmt* statement);
   void WhileLive(const std::function<void()>& print);
   void Collective(const Stmt& statement);
@@ -67,6 +71,11 @@ class FunctionPrinter {
   // Hoists a condition, and returns what remains of it.
   Code CollectiveCondition(const Expr& condition);
   Code Live(const Code& condition);
+  // Declares a flag of each thread, live or not, and returns it.
+  std::string NewFlag(const std::string& wanted, const Code& initial);
+  void EmitForAll(const Steps& steps);
+  // Whether a variable that the open live block declares may be used after that block.
+  bool MayOutliveBlock(const clang::VarDecl& variable);
   // Returns from the function. In a live block, clears the flag and jumps to the block's end.
   void Leave();
 
@@ -76,8 +85,9 @@ class FunctionPrinter {
   void HoistLogical(const clang::BinaryOperator& operation);
   void HoistCall(const clang::CallExpr& call, const clang::FunctionDecl& callee);
   void HoistLockstep(const Expr& access);
-  // Has the live threads evaluate an operand now, and returns it.
-  Code Evaluate(const Expr& operand);
+  void CallOnArrays(const clang::CallExpr& call, const clang::FunctionDecl& callee, std::vector<Code> arguments);
+  // Has the live threads evaluate the operands now, and returns them.
+  std::vector<Code> Evaluate(const std::vector<const Expr*>& operands);
   void Barrier();
 
   TranslationUnit& unit_;
@@ -99,6 +109,7 @@ class FunctionPrinter {
   LiveBlock* live_block_ = nullptr;
   Code result_;
   std::string live_;
+  std::vector<std::string> predication_parameters_;
   // The flags that a break and a continue set, if their loop is collective.
   std::string break_flag_;
   std::string continue_flag_;

@@ -61,7 +61,7 @@ void FunctionPrinter::Hoist(const Expr& expression) {
       return IsCollective(later) && effects_.Of(**operand).ConflictsWith(effects_.Of(*later));
     };
     if (std::any_of(operand + 1, operands.end(), overtakes)) {
-      const Code value = Evaluate(**operand);
+      const Code value = Evaluate({*operand})[0];
       exprs_.hoisted().operands[&Stripped(**operand)] = value;
     }
   }
@@ -71,17 +71,19 @@ void FunctionPrinter::Hoist(const Expr& expression) {
   if (effects_.IsLockstep(inner)) HoistLockstep(inner);
 }
 
-Code FunctionPrinter::Evaluate(const Expr& operand) {
-  if (const auto value = Evaluated(context_, operand); value && operand.isPRValue()) {
-    return Literal(types_, *value, operand.getType());
-  }
-  Code result;
+std::vector<Code> FunctionPrinter::Evaluate(const std::vector<const Expr*>& operands) {
+  std::vector<Code> results;
   WhileLive([&] {
     Steps steps;
-    result = exprs_.Spill(exprs_.Operand(operand), OperandType(context_, operand), steps);
+    for (const Expr* operand : operands) {
+      const std::optional<clang::APValue> value = Evaluated(context_, *operand);
+      results.push_back(value && operand->isPRValue() && !exprs_.loops_threads()
+                            ? Literal(types_, *value, operand->getType())
+                            : exprs_.Spill(exprs_.Operand(*operand), OperandType(context_, *operand), steps));
+    }
     Emit(steps);
   });
-  return result;
+  return results;
 }
 
 void FunctionPrinter::HoistChoice(const Expr& whole, const clang::ConditionalOperator& choice) {
@@ -127,9 +129,9 @@ void FunctionPrinter::HoistCall(const clang::CallExpr& call, const clang::Functi
     Hoist(*member->getBase());
     WhileLive([&] { Emit({exprs_.Discard(*member->getBase())}); });
   }
-  std::vector<Code> arguments;
-  for (const Expr* operand : InOrderOfEvaluation(call)) arguments.push_back(Evaluate(*operand));
+  std::vector<Code> arguments = Evaluate(InOrderOfEvaluation(call));
   if (InOrderOfEvaluation(call) != OperandsOf(call)) std::ranges::reverse(arguments);
+  if (exprs_.loops_threads()) return CallOnArrays(call, callee, arguments);
   Code result;
   if (IsIntrinsic(callee)) {
     result = exprs_.Collective(callee.getNameAsString(), arguments, {live_});
@@ -147,6 +149,23 @@ void FunctionPrinter::HoistCall(const clang::CallExpr& call, const clang::Functi
   exprs_.hoisted().operands[&call] = result;
 }
 
+void FunctionPrinter::CallOnArrays(const clang::CallExpr& call, const clang::FunctionDecl& callee,
+                                   std::vector<Code> arguments) {
+  arguments.push_back({live_});
+  Code result;
+  if (!call.getType()->isVoidType()) {
+    result = Loaded(exprs_.Temporary(callee.getReturnType(), exprs_.Unknowns(callee.getReturnType())));
+    arguments.push_back({result.text});
+  }
+  std::ranges::transform(arguments, arguments.begin(), ArrayOf);
+  const Code made = IsIntrinsic(callee)
+                        ? exprs_.CollectiveOnArrays(callee.getNameAsString(), arguments)
+                        : exprs_.Invoke({.function = &callee, .predicated = true}, arguments);
+  exprs_.Unify(result.slots, made.slots);
+  Emit({made});
+  exprs_.hoisted().operands[&call] = result;
+}
+
 // No lane makes the access before all have done what precedes it, or goes on before all have.
 void FunctionPrinter::HoistLockstep(const Expr& access) {
   Barrier();
@@ -161,6 +180,7 @@ void FunctionPrinter::HoistLockstep(const Expr& access) {
 }
 
 void FunctionPrinter::Barrier() {
+  if (exprs_.loops_threads()) return;
   const std::string barrier = *FindPattern("__syncthreads", TypeKind::kAny) + ";";
   if (lines_.empty() || !lines_.back().ends_with(barrier)) Line(barrier);
 }

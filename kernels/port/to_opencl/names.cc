@@ -36,7 +36,7 @@ constexpr absl::string_view kReservedPrefixes =
     "get_global_ get_local_ get_group_ get_num_ get_work_ get_image_ get_enqueued_ get_sub_ "
     "get_max_ get_fence convert_ as_ vload vstore atomic_ atom_ native_ async_work_ read_image "
     "write_image work_group_ sub_group_ image1d image2d image3d cl_ CL_ CLK_ FLT_ DBL_ HALF_ M_ "
-    "FP_ "
+    "FP_ ENCKE_ encke_ "
     "CHAR_ SCHAR_ UCHAR_ SHRT_ USHRT_ INT_ UINT_ LONG_ ULONG_ POCL_ LLVM_ CLANG_ IMG_";
 
 std::set<absl::string_view> WordsOf(absl::string_view text) { return absl::StrSplit(text, ' '); }

@@ -42,24 +42,64 @@ void FunctionPrinter::Leave() {
 
 Code FunctionPrinter::Live(const Code& condition) { return Infix({live_}, "&&", condition); }
 
+std::string FunctionPrinter::NewFlag(const std::string& wanted, const Code& initial) {
+  if (exprs_.loops_threads()) {
+    std::string flag = exprs_.ThreadArray(context_.BoolTy, wanted, {});
+    EmitForAll({Infix({flag}, "=", initial)});
+    return flag;
+  }
+  std::string flag = scopes_.Hoisted(wanted);
+  Line(absl::StrCat("bool ", flag, " = ", initial.As(Prec::kAssignment), ";"));
+  return flag;
+}
+
+void FunctionPrinter::EmitForAll(const Steps& steps) {
+  if (!exprs_.loops_threads()) return Emit(steps);
+  if (!steps.empty()) Line(absl::StrCat(kForEachThread, " ", Sequence(steps, {}).text, ";"));
+}
+
+// Only a loop over the threads gains from a variable that stays inside it.
+bool FunctionPrinter::MayOutliveBlock(const clang::VarDecl& variable) {
+  if (!exprs_.loops_threads() || live_block_->own.empty()) return true;
+  const auto only_names = [&](const Stmt* statement) { return OnlyNames(*statement, variable); };
+  const auto uses = [&](const Stmt* statement) { return effects_.Of(*statement).reads.contains(&variable); };
+  return !live_block_->later.empty() &&
+         (!variable.getType()->isScalarType() || effects_.Escapes(&variable) ||
+          !llvm::all_of(live_block_->own, only_names) || llvm::any_of(live_block_->later, uses));
+}
+
 void FunctionPrinter::PredicatedBody(const Stmt& body) {
   std::vector<const Stmt*> statements = ChildrenOf(body);
-  live_ = scopes_.Hoisted("live");
+  const bool loops = exprs_.loops_threads();
   if (is_kernel_) {
-    const Convergence& convergence = unit_.analysis().convergence;
     const auto stays = [&](const Stmt* statement) {
-      return !Contains<clang::ReturnStmt>(statement) && statement != convergence.first_branching;
+      return !loops && !Contains<clang::ReturnStmt>(statement) &&
+             statement != unit_.analysis().convergence.first_branching;
     };
     const auto first = std::ranges::find_if_not(statements, stays);
     std::for_each(statements.begin(), first, [&](const Stmt* statement) { Statement(statement); });
     statements.erase(statements.begin(), first);
     Line("// A thread that returns, or skips a branch, must still come to the barriers.");
-    Line(absl::StrCat("bool ", live_, " = true;"));
+    live_ = NewFlag("live", {"true"});
+    EmitForAll(exprs_.parameter_copies());
+  } else if (loops) {
+    const std::string entered = scopes_.Hoisted("entered");
+    predication_parameters_ = {absl::StrCat("const uchar ", entered, "[]")};
+    live_ = NewFlag("live", {OfThread(entered)});
+  } else {
+    live_ = scopes_.Hoisted("live");
+    predication_parameters_ = {"bool " + live_};
   }
   const bool gives = !ResultType()->isVoidType();
-  if (gives) result_ = exprs_.Temporary(ResultType(), instance_.result, "result");
-  Predicated(statements);
-  if (gives) Line(absl::StrCat("return ", result_.text, ";"));
+  if (gives && loops) {
+    const std::string name = scopes_.Hoisted("result");
+    predication_parameters_.push_back(types_.DeclareMutable(ResultType(), name + "[]", instance_.result));
+    result_ = {OfThread(name)};
+  } else if (gives) {
+    result_ = exprs_.Temporary(ResultType(), instance_.result, "result");
+  }
+  Predicated(statements, /*whole_scope=*/true);
+  if (gives && !loops) Line(absl::StrCat("return ", result_.text, ";"));
 }
 
 bool FunctionPrinter::IsCollective(const Stmt* statement) {
@@ -79,16 +119,22 @@ void FunctionPrinter::WhileLive(const std::function<void()>& print) {
   }
   for (const std::string& declaration : block.declarations) Line(declaration);
   if (inner.empty()) return;
+  if (exprs_.loops_threads()) Line(absl::StrCat(kForEachThread, " {"));
   Line(absl::StrCat("if (", live_, ") {"));
   llvm::append_range(lines_, inner);
   Line("}");
   if (!block.label.empty()) Line(block.label + ":;");
+  if (exprs_.loops_threads()) Line("}");
 }
 
-void FunctionPrinter::Predicated(llvm::ArrayRef<const Stmt*> statements) {
+void FunctionPrinter::Predicated(llvm::ArrayRef<const Stmt*> statements, bool whole_scope) {
   while (!statements.empty()) {
     const auto own = statements.take_until([&](const Stmt* next) { return IsCollective(next); });
     WhileLive([&] {
+      if (whole_scope) {
+        live_block_->own = own;
+        live_block_->later = statements.drop_front(own.size());
+      }
       for (const Stmt* statement : own) Statement(statement);
     });
     if (own.size() == statements.size()) return;
@@ -99,7 +145,7 @@ void FunctionPrinter::Predicated(llvm::ArrayRef<const Stmt*> statements) {
 
 void FunctionPrinter::PredicatedContents(const Stmt* statement) {
   if (llvm::isa_and_nonnull<clang::CompoundStmt>(statement))
-    return Predicated(ChildrenOf(*statement));
+    return Predicated(ChildrenOf(*statement), /*whole_scope=*/true);
   Predicated({statement});
 }
 
@@ -138,20 +184,18 @@ void FunctionPrinter::Collective(const Stmt& statement) {
 
 void FunctionPrinter::BothBranches(const Code& condition, const std::function<void()>& first,
                                    const std::function<void()>& second) {
-  const std::string other = scopes_.Hoisted("live_elsewhere");
-  Line(absl::StrCat("bool ", other, " = ", Live(Prefixed("!", condition)).text, ";"));
-  Line(absl::StrCat(live_, " = ", live_, " && !", other, ";"));
+  const Code other = {NewFlag("live_elsewhere", Live(Prefixed("!", condition)))};
+  EmitForAll({Infix({live_}, "&=", Prefixed("!", other))});
   Open("");
   first();
   Close();
-  if (!second) return Line(absl::StrCat(live_, " = ", live_, " || ", other, ";"));
-  const std::string done = scopes_.Hoisted("live_after");
-  Line(absl::StrCat("const bool ", done, " = ", live_, ";"));
-  Line(absl::StrCat(live_, " = ", other, ";"));
+  if (!second) return EmitForAll({Infix({live_}, "|=", other)});
+  const Code done = {NewFlag("live_after", {live_})};
+  EmitForAll({Infix({live_}, "=", other)});
   Open("");
   second();
   Close();
-  Line(absl::StrCat(live_, " = ", live_, " || ", done, ";"));
+  EmitForAll({Infix({live_}, "|=", done)});
 }
 
 Code FunctionPrinter::CollectiveCondition(const Expr& condition) {
@@ -189,30 +233,27 @@ void FunctionPrinter::CollectiveLoop(const Loop& loop) {
     Refuse("a loop that waits for another warp to write volatile shared memory");
   }
   Predicated(loop.setup);
-  const auto flag = [&](const char* wanted) {
-    std::string name = scopes_.Hoisted(wanted);
-    Line(absl::StrCat("bool ", name, " = false;"));
-    return name;
-  };
   const bool continues = JumpsOut(loop.body, /*breaks=*/false);
-  const llvm::SaveAndRestore left(break_flag_, flag("left_loop"));
-  const llvm::SaveAndRestore waiting(continue_flag_, continues ? flag("ended_round") : "");
+  const llvm::SaveAndRestore left(break_flag_, NewFlag("left_loop", {"false"}));
+  const llvm::SaveAndRestore waiting(continue_flag_, continues ? NewFlag("ended_round", {"false"}) : "");
   const auto test = [&] {
     if (loop.condition == nullptr) return;
     const Code fails = Live(Prefixed("!", CollectiveCondition(*loop.condition)));
-    Emit({Infix({break_flag_}, "|=", fails), Infix({live_}, "&=", {"!" + break_flag_})});
+    EmitForAll({Infix({break_flag_}, "|=", fails), Infix({live_}, "&=", {"!" + break_flag_})});
   };
   if (!loop.tests_last) test();
-  Open(absl::StrCat("for (; ", exprs_.CountThreads({live_}).text, "; ", StepWithBarrier(""), ")"));
+  Open(exprs_.loops_threads()
+           ? absl::StrCat("while (", exprs_.AnyLive({live_}).text, ")")
+           : absl::StrCat("for (; ", exprs_.CountThreads({live_}).text, "; ", StepWithBarrier(""), ")"));
   Open("");
   Predicated({loop.range_variable});
   PredicatedContents(loop.body);
   Close();
-  if (continues) Emit({Infix({live_}, "|=", {continue_flag_}), {continue_flag_ + " = false"}});
+  if (continues) EmitForAll({Infix({live_}, "|=", {continue_flag_}), {continue_flag_ + " = false"}});
   Predicated({loop.step});
   test();
   Close();
-  Line(absl::StrCat(live_, " = ", break_flag_, ";"));
+  EmitForAll({Infix({live_}, "=", {break_flag_})});
 }
 
 }  // namespace encke::kernels::to_opencl

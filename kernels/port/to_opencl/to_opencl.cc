@@ -57,6 +57,19 @@ v1::Port PrintToFixedPoint(const Analysis& analysis, Diagnostics& diag) {
   diag.Refuse("pointers that pass through too many functions");
 }
 
+// Empty if that form cannot be made, as with a barrier in a switch.
+std::string BarrierFreeText(const Analysis& analysis, const v1::Port& port, Diagnostics& diag) {
+  try {
+    const v1::Port other = PrintToFixedPoint(analysis, diag);
+    const auto kind = &v1::Extra::kind;
+    const bool takes_same_calls = other.program().entry() == port.program().entry() &&
+        std::ranges::equal(other.program().extras(), port.program().extras(), {}, kind, kind);
+    return takes_same_calls ? other.program().files(0).text() : "";
+  } catch (const Refusal&) {
+    return "";
+  }
+}
+
 // Only printing shows which volatile accesses are to shared memory. Those get barriers, so the
 // analysis then starts again.
 v1::Port Translate(const Original& original) {
@@ -67,10 +80,25 @@ v1::Port Translate(const Original& original) {
     Inference inference;
     Effects effects(diag, original.kernel, lockstep);
     const Convergence convergence = ProveConvergence(diag, effects, original.kernel);
-    v1::Port port = PrintToFixedPoint({original, bound, inference, effects, convergence}, diag);
-    if (std::ranges::includes(lockstep, inference.lockstep())) return port;
-    lockstep.insert(inference.lockstep().begin(), inference.lockstep().end());
+    v1::Port port = PrintToFixedPoint({original, bound, inference, effects, convergence, false}, diag);
+    if (!std::ranges::includes(lockstep, inference.lockstep())) {
+      lockstep.insert(inference.lockstep().begin(), inference.lockstep().end());
+      continue;
+    }
+    if (!effects.Of(original.kernel).has_barrier) return port;
+    Inference afresh;
+    port.mutable_program()->set_barrier_free(
+        BarrierFreeText({original, bound, afresh, effects, convergence, true}, port, diag));
+    return port;
   }
+}
+
+std::string FirstErrorIn(v1::Program program, const std::string& text) {
+  program.mutable_files(0)->set_text(text);
+  const ParseDiagnostics notes = Parse(program, [](clang::ASTContext&, const ParseDiagnostics&) {});
+  if (notes.errors.empty()) return "";
+  const std::string line = notes.log.substr(0, notes.log.find('\n'));
+  return line.substr(line.find("error: ") + 7);
 }
 
 }  // namespace
@@ -80,16 +108,17 @@ v1::Port PortToOpenCl(const Original& original) {
   v1::Port port = Translate(original);
   v1::Program& program = *port.mutable_program();
   const std::string where = FileAndLine(original.context, original.kernel.getLocation());
-  program.mutable_files(0)->mutable_text()->insert(
-      0, absl::StrCat("// Ported from the CUDA kernel at ", where, ".\n",
-                      arithmetic.contracts ? "" : "#pragma OPENCL FP_CONTRACT OFF\n"));
+  const std::string opening = absl::StrCat("// Ported from the CUDA kernel at ", where, ".\n",
+                                           arithmetic.contracts ? "" : "#pragma OPENCL FP_CONTRACT OFF\n");
+  program.mutable_files(0)->mutable_text()->insert(0, opening);
   if (arithmetic.flushes) program.add_build_options("-cl-denorms-are-zero");
-  const ParseDiagnostics notes = Parse(program, [](clang::ASTContext&, const ParseDiagnostics&) {});
-  if (notes.errors.empty()) return port;
-  const std::string error = notes.log.substr(0, notes.log.find('\n'));
-  throw Refusal{absl::StrCat("what OpenCL C does not allow (",
-                             error.substr(error.find("error: ") + 7), ") in the kernel at ",
-                             where)};
+  if (const std::string error = FirstErrorIn(program, program.files(0).text()); !error.empty()) {
+    throw Refusal{absl::StrCat("what OpenCL C does not allow (", error, ") in the kernel at ", where)};
+  }
+  if (program.barrier_free().empty()) return port;
+  program.mutable_barrier_free()->insert(0, opening);
+  if (!FirstErrorIn(program, program.barrier_free()).empty()) program.clear_barrier_free();
+  return port;
 }
 
 }  // namespace encke::kernels::to_opencl

@@ -67,7 +67,7 @@ TranslationUnit::TranslationUnit(const Analysis& known)
 
 v1::Port TranslationUnit::Print() {
   const clang::FunctionDecl& kernel = analysis_.original.kernel;
-  Specialization spec{.function = &kernel, .predicated = analysis_.convergence.predicated()};
+  Specialization spec{.function = &kernel, .predicated = analysis_.convergence.predicated() || analysis_.loops_threads};
   for (const clang::ParmVarDecl* parameter : kernel.parameters()) {
     const Diagnostics::Scope scope(diag_, parameter->getLocation());
     spec.operands.emplace_back(types_.SlotCount(parameter->getType()), kGlobal);
@@ -85,7 +85,7 @@ v1::Port TranslationUnit::Print() {
   program.mutable_extras()->Add(extras_.begin(), extras_.end());
   v1::ProgramFile& file = *program.add_files();
   file.set_name("port.cl");
-  file.set_text(absl::StrCat(Pragmas(diag_), "\n", types_.definitions(), tables_text_,
+  file.set_text(absl::StrCat(Pragmas(diag_), analysis_.loops_threads ? ThreadLoopMacro() : "", "\n", types_.definitions(), tables_text_,
                              helpers_text_, functions_text_, kernel_text));
   return port;
 }

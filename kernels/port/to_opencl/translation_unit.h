@@ -11,6 +11,7 @@
 #include "kernels/port/to_opencl/convergence.h"
 #include "kernels/port/to_opencl/type_printer.h"
 #include "kernels/port/common/bound_extras.h"
+#include "kernels/port/to_opencl/thread_loops.h"
 
 namespace encke::kernels::to_opencl {
 
@@ -21,6 +22,8 @@ struct Analysis {
   Inference& inference;
   Effects& effects;
   const Convergence& convergence;
+  // Print the form that thread_loops.h describes.
+  bool loops_threads;
 };
 
 // A function is printed once for each combination of address spaces and flags that calls use.
@@ -72,6 +75,10 @@ class TranslationUnit {
   Code VoteCounter(HiddenSet& hidden);
   // Returns a pointer to the local memory through which a warp's lanes exchange values.
   Code Lanes(HiddenSet& hidden);
+  // With loops over the threads, returns a component of threadIdx.
+  Code ThreadAxis(unsigned axis, HiddenSet& hidden);
+  // A function that has such loops gets none of those from its caller.
+  void DropThreadAxes(HiddenSet& hidden) const;
   struct Texture {
     Code texels;
     Code layout;
@@ -121,6 +128,7 @@ class TranslationUnit {
   std::optional<size_t> fault_;
   std::optional<size_t> vote_counter_;
   std::optional<size_t> lanes_;
+  std::map<unsigned, size_t> thread_axes_;
   std::string dynamic_shared_;
   std::set<const void*> dynamic_types_;
   uint64_t static_local_bytes_ = 0;

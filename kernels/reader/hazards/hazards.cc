@@ -160,6 +160,9 @@ void AddHazards(v1::Program& program, bool may_use_groups, bool always_optimize)
   for (v1::Need& hazard : *hazards) {
     // A port has no #line to hide the folder in which Clang sees it.
     if (program.ported()) absl::StrReplaceAll({{"/program/", ""}}, hazard.mutable_cause());
+    // Only the main text has its percent signs rewritten.
+    hazard.set_avoidable(may_go_unoptimised(hazard) && !program.barrier_free().empty() &&
+                         !absl::StrContains(program.barrier_free(), "%%"));
     *program.add_hazards() = std::move(hazard);
   }
 }
