@@ -202,7 +202,7 @@ class Builder {
                   Words{"--cuda-device-only", "-fsyntax-only", "-w"} + input;
     // These change what the source means, or the layout of its types.
     for (const std::string& word : flags_.host) {
-      if (word == "-fopenmp") words.emplace_back("-D_OPENMP=202011");
+      if (word == "-fopenmp") words.emplace_back("-D_OPENMP=201511");
       if (word == "-funsigned-char" || word == "-fshort-enums" || word.starts_with("-fpack-struct")) words.push_back(word);
     }
     ENCKE_TRY(RunTool(words, {{STDIN_FILENO, source.get()}, {STDOUT_FILENO, result.get()}}));

@@ -7,6 +7,7 @@
 #include "executor/failure.h"
 #include "proto/runtimes.h"
 #include "executor/opencl/extras.h"
+#include "proto/defects.h"
 
 namespace encke::opencl {
 
@@ -31,7 +32,7 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
                KernelHandle kernel, std::vector<Parameter> parameters)
     : device_(device),
       ported_(program.ported()),
-      needs_group_size_(program.max_group_size() > 0),
+      loops_over_threads_(program.loops_over_threads()),
       extras_(program.extras().begin(), program.extras().end()),
       program_(std::move(built)),
       kernel_(std::move(kernel)),
@@ -41,7 +42,6 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
       // Queried before any argument is set, since local arguments would be counted too.
       static_local_bytes_(WorkGroupInfo<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
       required_local_(WorkGroupInfo<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
-  if (needs_group_size_) max_group_size_ = std::min<uint64_t>(max_group_size_, program.max_group_size());
   if (required_local_ == Sizes{}) required_local_.reset();
 }
 
@@ -93,7 +93,7 @@ bool Kernel::CompilesFor(const Geometry& geometry) {
 absl::StatusOr<Geometry> Kernel::ResolveGeometry(const v1::Launch& launch) const {
   ENCKE_ASSIGN(Geometry geometry, executor::ReadGeometry(launch));
   if (!geometry.local) geometry.local = required_local_;
-  if (!geometry.local && needs_group_size_) return LaunchRefused("the kernel needs --block");
+  if (loops_over_threads_) return WithOneItemPerBlock(geometry);
   if (!geometry.local && schema::MayHaveTooManyGroups(launch, device_.runtime())) {
     geometry.local = Sizes{schema::WidthOfOwnGroups(launch), 1, 1};
   }
@@ -105,6 +105,17 @@ absl::StatusOr<Geometry> Kernel::ResolveGeometry(const v1::Launch& launch) const
                          executor::FormatSizes(local));
   }
   ENCKE_TRY(executor::CheckGroups(geometry.global, local, device_.runtime(), max_group_size_));
+  return geometry;
+}
+
+absl::StatusOr<Geometry> Kernel::WithOneItemPerBlock(Geometry geometry) const {
+  if (!geometry.local) return LaunchRefused("the kernel needs --block");
+  Sizes& block = *geometry.local;
+  ENCKE_TRY(executor::CheckGroups(geometry.global, block, device_.runtime(), schema::kMaxBlockThreads));
+  for (size_t axis = 0; axis < block.size(); ++axis) {
+    geometry.global[axis] /= block[axis];
+    geometry.offset[axis] = std::exchange(block[axis], 1) - 1;
+  }
   return geometry;
 }
 

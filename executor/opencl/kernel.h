@@ -43,11 +43,12 @@ class Kernel final : public executor::Kernel {
     return Query<T>(clGetKernelWorkGroupInfo, kernel_.get(), device_.id, name);
   }
   absl::StatusOr<executor::Geometry> ResolveGeometry(const v1::Launch& launch) const;
+  absl::StatusOr<executor::Geometry> WithOneItemPerBlock(executor::Geometry geometry) const;
   absl::Status CheckLocalMemory(const v1::Call& call) const;
 
   const Device& device_;
   const bool ported_;
-  const bool needs_group_size_;
+  const bool loops_over_threads_;
   const std::vector<v1::Extra> extras_;
   ProgramHandle program_;
   KernelHandle kernel_;

@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import ROOT, Cluster  # noqa: E402
+from harness import ROOT, Cluster  # noqa: E402, oclgrind_library
 from local_etcd import Brokers, Etcd  # noqa: E402
 from local_pool import POCL_ICD  # noqa: E402
 
@@ -136,3 +136,35 @@ def intel(intel_runtime, open_pool):
         for name in ("intel-cpu", "intel-fpga-emu"):
             pool.start_worker(name, environment=intel_runtime(name), calibrate=True)
         yield pool
+
+
+@pytest.fixture(scope="session")
+def checked(open_pool):
+    """A pool on Oclgrind, which logs each race, divergent barrier and access out of bounds."""
+    with open_pool() as pool:
+        pool.start_broker()
+        pool.findings = pool.folder / "findings.log"
+        pool.findings.touch()
+        environment = {
+            "OCL_ICD_VENDORS": oclgrind_library(),
+            "OCLGRIND_DATA_RACES": "1",
+            "OCLGRIND_LOG": str(pool.findings),
+        }
+        pool.start_worker("checker", "--sandbox-write", pool.findings, environment=environment)
+        yield pool
+
+
+POOLS = {"pocl": "shared", "oclgrind": "checked", "nvidia": "nvidia"}
+
+
+@pytest.fixture(params=POOLS)
+def either(request):
+    pool = request.getfixturevalue(POOLS[request.param])
+    yield pool
+    if request.param == "oclgrind":
+        assert pool.take_findings() == ""
+
+
+@pytest.fixture(params=["pocl", "nvidia"])
+def hardware(request):
+    return request.getfixturevalue(POOLS[request.param])

@@ -198,6 +198,12 @@ class Cluster(Pool):
     def gpu(self, worker):
         return next((device for device in self.devices(worker) if device["kind"] == "gpu"), None)
 
+    def take_findings(self):
+        """What Oclgrind has logged in the pool `checked`, since the last call."""
+        found = self.findings.read_text().strip("\0")
+        self.findings.write_text("")
+        return found
+
     def assert_no_daemon_died(self):
         """A daemon that a test has ended has been waited for, and so has a return code."""
         for command in self.started:

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import example_cases
 from example_cases import EXAMPLES
-from harness import KERNELS, oclgrind_library
+from harness import KERNELS
 
 SOURCES = KERNELS / "to_opencl"
 
@@ -25,44 +25,6 @@ EXAMPLE_RUNS = {
     "stencil": (40, "--grid 3,2 --block 16,16"),
     "nbody": (50, "--grid 2 --block 32"),
 }
-
-
-@pytest.fixture(scope="module")
-def checked(open_pool):
-    """A pool on Oclgrind, which logs each race, divergent barrier and access out of bounds."""
-    with open_pool() as pool:
-        pool.start_broker()
-        pool.findings = pool.folder / "findings.log"
-        pool.findings.touch()
-        environment = {
-            "OCL_ICD_VENDORS": oclgrind_library(),
-            "OCLGRIND_DATA_RACES": "1",
-            "OCLGRIND_LOG": str(pool.findings),
-        }
-        pool.start_worker("checker", "--sandbox-write", pool.findings, environment=environment)
-        yield pool
-
-
-def take_findings(pool):
-    found = pool.findings.read_text().strip("\0")
-    pool.findings.write_text("")
-    return found
-
-
-POOLS = {"pocl": "shared", "oclgrind": "checked", "nvidia": "nvidia"}
-
-
-@pytest.fixture(params=POOLS)
-def either(request):
-    pool = request.getfixturevalue(POOLS[request.param])
-    yield pool
-    if request.param == "oclgrind":
-        assert take_findings(pool) == ""
-
-
-@pytest.fixture(params=["pocl", "nvidia"])
-def hardware(request):
-    return request.getfixturevalue(POOLS[request.param])
 
 
 def rows(pool, source, kernel, expected, **arguments):
@@ -99,7 +61,7 @@ def test_oclgrind_finds_races_and_overruns(checked):
       x[threadIdx.x] = tile[3 - threadIdx.x];
     }"""
     checked.compute(checked.write("racy.cu", source), "--grid 1 --block 4", "x", x="zeros:3")
-    found = take_findings(checked)
+    found = checked.take_findings()
     assert "data race" in found
     assert "Invalid write" in found
 
@@ -342,22 +304,27 @@ def test_printf_keeps_a_doubles_digits(hardware):
 # What goes before the kernel on line 1, its body on line 3, and what the refusal says.
 REFUSALS = [
     ("", 'asm("trap;");', "inline PTX at k.cu:3"),
-    ("", "*x = tex1Dfetch<int>(1, 0);", "texture or surface operation tex1Dfetch at k.cu:3"),
-    ("", "*x = __shfl_down_sync(~0u, *x, 1);", "warp-level operation __shfl_down_sync at k.cu:3"),
-    ("void f() { __syncwarp(); }", "f();", "warp-level operation __syncwarp at k.cu:1"),
+    ("", "*x = tex1Dfetch<int>(1, 0);", "object that is not among the arguments at k.cu:3"),
+    ("", "*x = tex2DLod<int>(1, 0, 0, 0);", "the mipmapped texture of tex2DLod at k.cu:3"),
     (
         "#include <cooperative_groups.h>",
-        "using namespace cooperative_groups; tiled_partition<32>(this_thread_block()).sync();",
-        "warp-level operation tiled_partition at k.cu:3",
+        "using namespace cooperative_groups; tiled_partition<64>(this_thread_block()).sync();",
+        "a tile of more than 32 threads at k.cu:3",
     ),
-    ("", "volatile int* v = s; v[t] += v[t + 16];", "volatile shared memory at k.cu:3"),
-    ("", "__threadfence();", "the fence between blocks __threadfence at k.cu:3"),
+    (
+        "#include <cooperative_groups.h>",
+        "cooperative_groups::this_grid().sync();",
+        "a barrier for the whole grid at k.cu:3",
+    ),
+    ("", "volatile int* v = s; while (!v[0]) {}", "to write volatile shared memory at k.cu:3"),
+    ("", "switch (t) { case 1: __syncwarp(2); }", "which some threads may skip, at k.cu:3"),
+    ("", "*x = clock();", "the function clock at k.cu:3"),
     ("int f(int n) { return n ? f(n - 1) : 0; }", "f(t);", "the recursive call of f at k.cu:1"),
     ("struct A { virtual int f() { return 1; } };", "*x = A().f();", "a virtual call at k.cu:3"),
     ("struct A { int* p; ~A() { *p = 1; } };", "A a{x};", "the destructor of A at k.cu:3"),
     ("struct A { int a : 3; };", "*x = A{1}.a;", "a bit-field of A at k.cu:3"),
     ("", "x = (int*)malloc(4);", "dynamic allocation by malloc at k.cu:3"),
-    ("__device__ int g;", "*x = g++;", "__device__ variable g, which is not const, at k.cu:3"),
+    ("__device__ int* g;", "*x = *g;", "g, which is not a thread's own variable, at k.cu:3"),
     ("", "*(t ? x : s) = 1;", "a pointer into either global or shared memory at k.cu:3"),
     ("", "*(int*)(size_t)*x = 1;", "a pointer made from an integer at k.cu:3"),
     ("void f() {}", "auto g = f; g();", "a pointer to a function at k.cu:3"),

@@ -9,7 +9,7 @@ void ApplyWorkaround(const std::string& workaround, v1::Program& program) {
   if (workaround == schema::kWithoutBarriers && !program.files().empty()) {
     program.mutable_files(0)->set_text(program.barrier_free());
     program.mutable_files(0)->clear_if_unoptimised();
-    program.set_max_group_size(schema::kMaxBlockThreads);
+    program.set_loops_over_threads(true);
     return;
   }
   // The user's text begins with a #line, and so keeps its line numbers.

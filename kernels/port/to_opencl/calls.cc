@@ -102,9 +102,10 @@ Code ExpressionPrinter::Call(const clang::CallExpr& call, bool by_value) {
 }
 
 Code ExpressionPrinter::LaunchComponent(llvm::StringRef variable, unsigned axis) {
-  const bool counted = variable == "threadIdx" && unit_.analysis().loops_threads;
-  return CastOf("uint", counted ? unit_.ThreadAxis(axis, instance_.hidden)
-                                : CallOf(LaunchQuery(variable.str()), {{absl::StrCat(axis)}}));
+  const bool loops = unit_.analysis().loops_threads;
+  if (loops && variable == "threadIdx") return CastOf("uint", unit_.ThreadAxis(axis, instance_.hidden));
+  const char* query = loops && variable == "blockDim" ? kBlockSide : LaunchQuery(variable.str());
+  return CastOf("uint", CallOf(query, {{absl::StrCat(axis)}}));
 }
 
 Code ExpressionPrinter::LaunchVector(QualType type, llvm::StringRef variable) {

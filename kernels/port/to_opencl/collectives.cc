@@ -56,35 +56,35 @@ constexpr char kVerify[] = R"(
 // The same operations, for a port that has loops over its threads.
 constexpr char kAnyOnArrays[] = R"({
   uchar found = 0;
-  for (int t = 0; t < @size; ++t) found |= live[t];
+  ENCKE_ROLLED for (int t = 0; t < @size; ++t) found |= live[t];
   return found;
 })";
 constexpr char kCountOnArrays[] = R"({
   int count = 0;
-  for (int t = 0; t < @size; ++t) count += live[t] && @counted;
-  for (int t = 0; t < @size; ++t) result[t] = @result;
+  ENCKE_ROLLED for (int t = 0; t < @size; ++t) count += live[t] && @counted;
+  ENCKE_ROLLED for (int t = 0; t < @size; ++t) result[t] = @result;
 })";
 constexpr char kShuffleOnArrays[] = R"({@check
-  for (int t = 0; t < @size; ++t) {
+  ENCKE_ROLLED for (int t = 0; t < @size; ++t) {
     if (!live[t]) continue;
     const int from = (t & ~31) | (source[t] & 31);
     result[t] = from < @size && live[from] ? word[from] : 0;
   }
 })";
 constexpr char kBallotOnArrays[] = R"({@check
-  for (int first = 0; first < @size; first += 32) {
+  ENCKE_ROLLED for (int first = 0; first < @size; first += 32) {
     const int end = min(first + 32, (int)@size);
     uint bits = 0;
-    for (int t = first; t < end; ++t) bits |= (uint)(live[t] && condition[t]) << (t & 31);
-    for (int t = first; t < end; ++t) result[t] = bits;
+    ENCKE_ROLLED for (int t = first; t < end; ++t) bits |= (uint)(live[t] && condition[t]) << (t & 31);
+    ENCKE_ROLLED for (int t = first; t < end; ++t) result[t] = bits;
   }
 })";
 constexpr char kCheckOnArrays[] = R"(
-  for (int first = 0; first < @size; first += 32) {
+  ENCKE_ROLLED for (int first = 0; first < @size; first += 32) {
     const int end = min(first + 32, (int)@size);
     uint named = 0;
-    for (int t = first; t < end; ++t) named |= live[t] ? mask[t] : 0;
-    for (int t = first; t < end && named != 0; ++t) {
+    ENCKE_ROLLED for (int t = first; t < end; ++t) named |= live[t] ? mask[t] : 0;
+    ENCKE_ROLLED for (int t = first; t < end && named != 0; ++t) {
       const uint missed = lanes[2 * @size + t] | (named >> (t & 31) & !live[t]);
       lanes[2 * @size + t] = missed | (missed & (live[t] && mask[t] != 0)) << 1;
     }

@@ -49,9 +49,6 @@ std::string FunctionPrinter::Print() && {
   if (is_kernel_) {
     llvm::append_range(parameters, unit_.ExtraParameters());
     top = unit_.prologue();
-    if (exprs_.loops_threads()) {
-      top.insert(top.begin(), "if ((get_local_id(0) | get_local_id(1) | get_local_id(2)) != 0) return;");
-    }
     for (const std::string& line : unit_.epilogue()) Line(line);
   } else {
     if (exprs_.loops_threads()) unit_.DropThreadAxes(instance_.hidden);
@@ -323,14 +320,15 @@ void FunctionPrinter::Return(const clang::ReturnStmt& ret) {
   const Expr* given = ret.getRetValue();
   if (given == nullptr || ResultType()->isVoidType()) {
     if (given != nullptr) Emit({exprs_.Discard(*given)});
-    return Leave();
+    if (&ret != last_return_) Leave();
+    return;
   }
   const Code value =
       ResultType()->isReferenceType() ? exprs_.Operand(*given) : exprs_.Unconverted(*given);
   exprs_.Unify(instance_.result, value.slots);
   if (live_block_ == nullptr) return Line(absl::StrCat("return ", value.text, ";"));
   Emit({Infix(result_, "=", value)});
-  Leave();
+  if (&ret != last_return_) Leave();
 }
 
 }  // namespace encke::kernels::to_opencl

@@ -74,6 +74,8 @@ class FunctionPrinter {
   // Declares a flag of each thread, live or not, and returns it.
   std::string NewFlag(const std::string& wanted, const Code& initial);
   void EmitForAll(const Steps& steps);
+  void InThreadLoop(const std::function<void()>& print);
+  void InScope(const std::function<void()>& print);
   // Whether a variable that the open live block declares may be used after that block.
   bool MayOutliveBlock(const clang::VarDecl& variable);
   // Returns from the function. In a live block, clears the flag and jumps to the block's end.
@@ -110,6 +112,8 @@ class FunctionPrinter {
   Code result_;
   std::string live_;
   std::vector<std::string> predication_parameters_;
+  // A return that ends the body, after which there is nothing to skip.
+  const Stmt* last_return_ = nullptr;
   // The flags that a break and a continue set, if their loop is collective.
   std::string break_flag_;
   std::string continue_flag_;

@@ -162,7 +162,7 @@ void FunctionPrinter::CallOnArrays(const clang::CallExpr& call, const clang::Fun
                         ? exprs_.CollectiveOnArrays(callee.getNameAsString(), arguments)
                         : exprs_.Invoke({.function = &callee, .predicated = true}, arguments);
   exprs_.Unify(result.slots, made.slots);
-  Emit({made});
+  made.text.empty() ? Barrier() : Emit({made});
   exprs_.hoisted().operands[&call] = result;
 }
 
@@ -180,8 +180,9 @@ void FunctionPrinter::HoistLockstep(const Expr& access) {
 }
 
 void FunctionPrinter::Barrier() {
-  if (exprs_.loops_threads()) return;
-  const std::string barrier = *FindPattern("__syncthreads", TypeKind::kAny) + ";";
+  // A comment is enough to keep two loops over the threads apart.
+  const std::string barrier =
+      exprs_.loops_threads() ? "// barrier" : *FindPattern("__syncthreads", TypeKind::kAny) + ";";
   if (lines_.empty() || !lines_.back().ends_with(barrier)) Line(barrier);
 }
 

@@ -54,8 +54,25 @@ std::string FunctionPrinter::NewFlag(const std::string& wanted, const Code& init
 }
 
 void FunctionPrinter::EmitForAll(const Steps& steps) {
-  if (!exprs_.loops_threads()) return Emit(steps);
-  if (!steps.empty()) Line(absl::StrCat(kForEachThread, " ", Sequence(steps, {}).text, ";"));
+  InThreadLoop([&] { Emit(steps); });
+}
+
+void FunctionPrinter::InThreadLoop(const std::function<void()>& print) {
+  if (!exprs_.loops_threads()) return print();
+  std::vector<std::string> body;
+  lines_.swap(body);
+  print();
+  lines_.swap(body);
+  if (!body.empty()) AddThreadLoop(lines_, body, indent_);
+}
+
+// With loops over the threads no variable is declared between the loops, and braces would only keep
+// two loops from being joined.
+void FunctionPrinter::InScope(const std::function<void()>& print) {
+  if (exprs_.loops_threads()) return print();
+  Open("");
+  print();
+  Close();
 }
 
 // Only a loop over the threads gains from a variable that stays inside it.
@@ -71,6 +88,7 @@ bool FunctionPrinter::MayOutliveBlock(const clang::VarDecl& variable) {
 void FunctionPrinter::PredicatedBody(const Stmt& body) {
   std::vector<const Stmt*> statements = ChildrenOf(body);
   const bool loops = exprs_.loops_threads();
+  if (!statements.empty() && isa<clang::ReturnStmt>(statements.back())) last_return_ = statements.back();
   if (is_kernel_) {
     const auto stays = [&](const Stmt* statement) {
       return !loops && !Contains<clang::ReturnStmt>(statement) &&
@@ -79,13 +97,17 @@ void FunctionPrinter::PredicatedBody(const Stmt& body) {
     const auto first = std::ranges::find_if_not(statements, stays);
     std::for_each(statements.begin(), first, [&](const Stmt* statement) { Statement(statement); });
     statements.erase(statements.begin(), first);
-    Line("// A thread that returns, or skips a branch, must still come to the barriers.");
+    if (!loops) Line("// A thread that returns, or skips a branch, must still come to the barriers.");
     live_ = NewFlag("live", {"true"});
     EmitForAll(exprs_.parameter_copies());
   } else if (loops) {
     const std::string entered = scopes_.Hoisted("entered");
-    predication_parameters_ = {absl::StrCat("const uchar ", entered, "[]")};
-    live_ = NewFlag("live", {OfThread(entered)});
+    predication_parameters_ = {absl::StrCat("uchar ", entered, "[]")};
+    // Anything but an early return leaves the flags as they were.
+    const bool returns_early = llvm::any_of(statements, [&](const Stmt* statement) {
+      return statement != last_return_ && Contains<clang::ReturnStmt>(statement);
+    });
+    live_ = returns_early ? NewFlag("live", {OfThread(entered)}) : OfThread(entered);
   } else {
     live_ = scopes_.Hoisted("live");
     predication_parameters_ = {"bool " + live_};
@@ -119,12 +141,12 @@ void FunctionPrinter::WhileLive(const std::function<void()>& print) {
   }
   for (const std::string& declaration : block.declarations) Line(declaration);
   if (inner.empty()) return;
-  if (exprs_.loops_threads()) Line(absl::StrCat(kForEachThread, " {"));
-  Line(absl::StrCat("if (", live_, ") {"));
-  llvm::append_range(lines_, inner);
-  Line("}");
-  if (!block.label.empty()) Line(block.label + ":;");
-  if (exprs_.loops_threads()) Line("}");
+  InThreadLoop([&] {
+    Line(absl::StrCat("if (", live_, ") {"));
+    llvm::append_range(lines_, inner);
+    Line("}");
+    if (!block.label.empty()) Line(block.label + ":;");
+  });
 }
 
 void FunctionPrinter::Predicated(llvm::ArrayRef<const Stmt*> statements, bool whole_scope) {
@@ -168,7 +190,7 @@ void FunctionPrinter::Collective(const Stmt& statement) {
       around(variable->getInit(), [&] { Declare(*variable); });
     }
   } else {
-    Open("");
+    InScope([&] {
     if (const auto* choice = dyn_cast<clang::IfStmt>(&statement)) {
       CollectiveIf(*choice);
     } else if (const std::optional<Loop> loop = LoopOf(statement)) {
@@ -178,7 +200,7 @@ void FunctionPrinter::Collective(const Stmt& statement) {
     } else {
       Refuse("a barrier or a warp's operation within a switch, which some threads may skip,");
     }
-    Close();
+    });
   }
 }
 
@@ -186,15 +208,11 @@ void FunctionPrinter::BothBranches(const Code& condition, const std::function<vo
                                    const std::function<void()>& second) {
   const Code other = {NewFlag("live_elsewhere", Live(Prefixed("!", condition)))};
   EmitForAll({Infix({live_}, "&=", Prefixed("!", other))});
-  Open("");
-  first();
-  Close();
+  InScope(first);
   if (!second) return EmitForAll({Infix({live_}, "|=", other)});
   const Code done = {NewFlag("live_after", {live_})};
   EmitForAll({Infix({live_}, "=", other)});
-  Open("");
-  second();
-  Close();
+  InScope(second);
   EmitForAll({Infix({live_}, "|=", done)});
 }
 
@@ -245,10 +263,10 @@ void FunctionPrinter::CollectiveLoop(const Loop& loop) {
   Open(exprs_.loops_threads()
            ? absl::StrCat("while (", exprs_.AnyLive({live_}).text, ")")
            : absl::StrCat("for (; ", exprs_.CountThreads({live_}).text, "; ", StepWithBarrier(""), ")"));
-  Open("");
+  InScope([&] {
   Predicated({loop.range_variable});
   PredicatedContents(loop.body);
-  Close();
+  });
   if (continues) EmitForAll({Infix({live_}, "|=", {continue_flag_}), {continue_flag_ + " = false"}});
   Predicated({loop.step});
   test();

@@ -3,21 +3,48 @@
 #include "absl/strings/strip.h"
 #include "kernels/port/to_opencl/syntax.h"
 #include "proto/defects.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
 
 constexpr char kThreadIndex[] = "[encke_t]";
+constexpr char kForEachThreadByAxes[] = "ENCKE_THREADS_BY_AXES";
+constexpr char kEndOfLoop[] = "}  // threads";
 
 }  // namespace
 
-std::string ThreadLoopMacro() {
-  return absl::StrCat("#define ", kForEachThread, R"( \
-  for (int encke_z = 0; encke_z < (int)get_local_size(2); ++encke_z) \
-    for (int encke_y = 0; encke_y < (int)get_local_size(1); ++encke_y) \
-      for (int encke_x = 0, encke_t = (encke_z * get_local_size(1) + encke_y) * get_local_size(0); \
-           encke_x < (int)get_local_size(0); ++encke_x, ++encke_t)
-)");
+// A kernel has hundreds of these loops, and unrolling them would take longer than most runs.
+std::string ThreadLoopMacros() {
+  return R"c(#define ENCKE_SIDE(axis) ((int)get_global_offset(axis) + 1)
+#define ENCKE_ROLLED _Pragma("clang loop unroll(disable) interleave(disable)")
+#define ENCKE_THREADS ENCKE_ROLLED \
+  for (int encke_t = 0; encke_t < ENCKE_SIDE(0) * ENCKE_SIDE(1) * ENCKE_SIDE(2); ++encke_t)
+#define ENCKE_THREADS_BY_AXES ENCKE_ROLLED \
+  for (int encke_row = 0; encke_row < ENCKE_SIDE(1) * ENCKE_SIDE(2); ++encke_row) ENCKE_ROLLED \
+    for (int encke_x = 0, encke_y = encke_row % ENCKE_SIDE(1), encke_z = encke_row / ENCKE_SIDE(1), \
+         encke_t = encke_row * ENCKE_SIDE(0); encke_x < ENCKE_SIDE(0); ++encke_x, ++encke_t)
+)c";
+}
+
+void AddThreadLoop(std::vector<std::string>& lines, const std::vector<std::string>& body, int indent) {
+  const std::string margin(2 * indent, ' ');
+  if (!lines.empty() && lines.back().ends_with(kEndOfLoop)) {
+    lines.pop_back();
+  } else {
+    lines.push_back(absl::StrCat(margin, kForEachThread, " {"));
+  }
+  const auto names_axis = [](const std::string& line) {
+    return llvm::any_of(kThreadAxes, [&](const char* axis) { return absl::StrContains(line, axis); });
+  };
+  if (llvm::any_of(body, names_axis)) {
+    *std::find_if(lines.rbegin(), lines.rend(), [](const std::string& line) {
+      return absl::StartsWith(absl::StripLeadingAsciiWhitespace(line), kForEachThread);
+    }) = absl::StrCat(margin, kForEachThreadByAxes, " {");
+  }
+  for (const std::string& line : body) lines.push_back("  " + line);
+  lines.push_back(margin + kEndOfLoop);
 }
 
 std::string ForAllThreads(const std::string& name) {

@@ -6,17 +6,24 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "kernels/port/common/ast_util.h"
 #include "kernels/port/to_opencl/code.h"
 
 namespace encke::kernels::to_opencl {
 
-// The head of a loop over the threads. It declares kThreadAxes, and the index of OfThread.
+// The head of a loop over the threads, which declares the index of OfThread.
 inline constexpr char kForEachThread[] = "ENCKE_THREADS";
+// The components of threadIdx, in a loop from AddThreadLoop.
 inline constexpr const char* kThreadAxes[] = {"encke_x", "encke_y", "encke_z"};
-// Defines kForEachThread.
-std::string ThreadLoopMacro();
+// In place of get_local_size. See Program.loops_over_threads.
+inline constexpr char kBlockSide[] = "ENCKE_SIDE";
+// Defines kForEachThread and kBlockSide.
+std::string ThreadLoopMacros();
+
+// Appends a loop over the threads. If `lines` end with one, the body joins that.
+void AddThreadLoop(std::vector<std::string>& lines, const std::vector<std::string>& body, int indent);
 
 // The declarator of an array with an element for each thread, and the current thread's element.
 std::string ForAllThreads(const std::string& name);

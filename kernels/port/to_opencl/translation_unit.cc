@@ -4,6 +4,7 @@
 #include "kernels/port/to_opencl/constants.h"
 #include "kernels/port/to_opencl/function_printer.h"
 #include "kernels/reader/ast.h"
+#include "absl/strings/substitute.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -85,7 +86,7 @@ v1::Port TranslationUnit::Print() {
   program.mutable_extras()->Add(extras_.begin(), extras_.end());
   v1::ProgramFile& file = *program.add_files();
   file.set_name("port.cl");
-  file.set_text(absl::StrCat(Pragmas(diag_), analysis_.loops_threads ? ThreadLoopMacro() : "", "\n", types_.definitions(), tables_text_,
+  file.set_text(absl::StrCat(Pragmas(diag_), analysis_.loops_threads ? ThreadLoopMacros() : "", "\n", types_.definitions(), tables_text_,
                              helpers_text_, functions_text_, kernel_text));
   return port;
 }
@@ -125,8 +126,8 @@ std::string TranslationUnit::ThreadRank() {
 }
 
 std::string TranslationUnit::BlockSize() {
-  return Helper("size", "uint", "(void)",
-                "{ return get_local_size(0) * get_local_size(1) * get_local_size(2); }") + "()";
+  const char* side = analysis_.loops_threads ? kBlockSide : "get_local_size";
+  return Helper("size", "uint", "(void)", absl::Substitute("{ return $0(0) * $0(1) * $0(2); }", side)) + "()";
 }
 
 size_t TranslationUnit::AddHidden(const clang::VarDecl& variable, const std::string& name,
