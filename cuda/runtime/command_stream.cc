@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "absl/strings/match.h"
+#include "proto/ports.h"
 
 namespace encke::cudart {
 
@@ -26,9 +27,11 @@ client::Context& CommandStream::context() {
 
 void CommandStream::Check(const absl::Status& status) {
   if (status.ok()) return;
-  if (client::FailureKindOf(status) != v1::Failure::CRASH) Stop(status.message());
+  const auto says = [&](const char* text) { return absl::StrContains(status.message(), text); };
+  if (client::FailureKindOf(status) != v1::Failure::CRASH || says(schema::kLanesApart))
+    Stop(status.message());
   Say(status.message());
-  const bool asserted = absl::StrContains(status.message(), "assert");
+  const bool asserted = says(schema::kAssertionFailed) || says("CUDA_ERROR_ASSERT");
   // An assertion is the program's own verdict, which it reports in its own way.
   if (!asserted) NoteUncheckedFailure();
   throw Error{fault_ = asserted ? cudaErrorAssert : cudaErrorIllegalAddress};

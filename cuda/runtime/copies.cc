@@ -13,9 +13,11 @@ constexpr Stream kBlocking;
 // The addresses tell where each side is, and so `kind` is only checked.
 void CopyIn(Stream stream, Rows to, Rows from, cudaExtent extent, cudaMemcpyKind kind) {
   State& state = State::Get();
+  if (!DeviceMemory::IsDeviceAddress(to.start)) RequireFailuresChecked();
   state.commands.context();
   state.CheckStream(stream.value_or(nullptr));
-  Require(kind >= cudaMemcpyHostToHost && kind <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
+  Require(kind >= cudaMemcpyHostToHost && kind <= cudaMemcpyDefault,
+          cudaErrorInvalidMemcpyDirection);
   const auto fits = [&](Rows side, cudaMemcpyKind from_or_to_host) {
     return (kind != from_or_to_host && kind != cudaMemcpyDeviceToDevice) || extent.width == 0 ||
            DeviceMemory::IsDeviceAddress(side.start) || state.host.KindOf(side.start);
@@ -73,25 +75,37 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
   return Api([&] { CopyIn(kBlocking, {to}, {from}, {bytes, 1, 1}, kind); });
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
   return Api([&] { CopyIn(stream, {to}, {from}, {bytes, 1, 1}, kind); });
 }
 
-cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device, size_t bytes) {
-  return Api([&] { Require(to_device == 0 && from_device == 0, cudaErrorInvalidDevice);
- CopyIn(kBlocking, {to}, {from}, {bytes, 1, 1}, cudaMemcpyDeviceToDevice); });
+cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device,
+                           size_t bytes) {
+  return Api([&] {
+    Require(to_device == 0 && from_device == 0, cudaErrorInvalidDevice);
+    CopyIn(kBlocking, {to}, {from}, {bytes, 1, 1}, cudaMemcpyDeviceToDevice);
+  });
 }
 
-cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes, cudaStream_t stream) {
-  return Api([&] { Require(to_device == 0 && from_device == 0, cudaErrorInvalidDevice);
- CopyIn(stream, {to}, {from}, {bytes, 1, 1}, cudaMemcpyDeviceToDevice); });
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
+                                size_t bytes, cudaStream_t stream) {
+  return Api([&] {
+    Require(to_device == 0 && from_device == 0, cudaErrorInvalidDevice);
+    CopyIn(stream, {to}, {from}, {bytes, 1, 1}, cudaMemcpyDeviceToDevice);
+  });
 }
 
-cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height, cudaMemcpyKind kind) {
-  return Api([&] { CopyIn(kBlocking, {to, to_pitch}, {from, from_pitch}, {width, height, 1}, kind); });
+cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                         size_t width, size_t height, cudaMemcpyKind kind) {
+  return Api([&] {
+    CopyIn(kBlocking, {to, to_pitch}, {from, from_pitch}, {width, height, 1}, kind);
+  });
 }
 
-cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
   return Api([&] { CopyIn(stream, {to, to_pitch}, {from, from_pitch}, {width, height, 1}, kind); });
 }
 
@@ -103,61 +117,93 @@ cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* copy, cudaStream_t stream
   return Api([&] { CopyBox(stream, copy); });
 }
 
-cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset, cudaMemcpyKind kind) {
-  return Api([&] { CopyIn(kBlocking, InSymbol(symbol, offset, bytes), {from}, {bytes, 1, 1}, kind); });
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
+                               cudaMemcpyKind kind) {
+  return Api([&] {
+    CopyIn(kBlocking, InSymbol(symbol, offset, bytes), {from}, {bytes, 1, 1}, kind);
+  });
 }
 
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes, size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
+                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
   return Api([&] { CopyIn(stream, InSymbol(symbol, offset, bytes), {from}, {bytes, 1, 1}, kind); });
 }
 
-cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset, cudaMemcpyKind kind) {
-  return Api([&] { CopyIn(kBlocking, {to}, InSymbol(symbol, offset, bytes), {bytes, 1, 1}, kind); });
+cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
+                                 cudaMemcpyKind kind) {
+  return Api([&] {
+    CopyIn(kBlocking, {to}, InSymbol(symbol, offset, bytes), {bytes, 1, 1}, kind);
+  });
 }
 
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
+                                      cudaMemcpyKind kind, cudaStream_t stream) {
   return Api([&] { CopyIn(stream, {to}, InSymbol(symbol, offset, bytes), {bytes, 1, 1}, kind); });
 }
 
-cudaError_t cudaMemcpyToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t bytes, cudaMemcpyKind kind) {
+cudaError_t cudaMemcpyToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t bytes,
+                              cudaMemcpyKind kind) {
   return Api([&] { CopyIn(kBlocking, InArray(to, {x, y}), {from}, {bytes, 1, 1}, kind); });
 }
 
-cudaError_t cudaMemcpyToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from,
+                                   size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   return Api([&] { CopyIn(stream, InArray(to, {x, y}), {from}, {bytes, 1, 1}, kind); });
 }
 
-cudaError_t cudaMemcpyFromArray(void* to, cudaArray_const_t from, size_t x, size_t y, size_t bytes, cudaMemcpyKind kind) {
+cudaError_t cudaMemcpyFromArray(void* to, cudaArray_const_t from, size_t x, size_t y, size_t bytes,
+                                cudaMemcpyKind kind) {
   return Api([&] { CopyIn(kBlocking, {to}, InArray(from, {x, y}), {bytes, 1, 1}, kind); });
 }
 
-cudaError_t cudaMemcpyFromArrayAsync(void* to, cudaArray_const_t from, size_t x, size_t y, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyFromArrayAsync(void* to, cudaArray_const_t from, size_t x, size_t y,
+                                     size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   return Api([&] { CopyIn(stream, {to}, InArray(from, {x, y}), {bytes, 1, 1}, kind); });
 }
 
-cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t from_pitch, size_t width, size_t height, cudaMemcpyKind kind) {
-  return Api([&] { const cudaExtent extent{width, height, 1};
- CopyIn(kBlocking, InArray(to, {x, y}, extent), {from, from_pitch}, extent, kind); });
+cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* from,
+                                size_t from_pitch, size_t width, size_t height,
+                                cudaMemcpyKind kind) {
+  return Api([&] {
+    const cudaExtent extent{width, height, 1};
+    CopyIn(kBlocking, InArray(to, {x, y}, extent), {from, from_pitch}, extent, kind);
+  });
 }
 
-cudaError_t cudaMemcpy2DToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from, size_t from_pitch, size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
-  return Api([&] { const cudaExtent extent{width, height, 1};
- CopyIn(stream, InArray(to, {x, y}, extent), {from, from_pitch}, extent, kind); });
+cudaError_t cudaMemcpy2DToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from,
+                                     size_t from_pitch, size_t width, size_t height,
+                                     cudaMemcpyKind kind, cudaStream_t stream) {
+  return Api([&] {
+    const cudaExtent extent{width, height, 1};
+    CopyIn(stream, InArray(to, {x, y}, extent), {from, from_pitch}, extent, kind);
+  });
 }
 
-cudaError_t cudaMemcpy2DFromArray(void* to, size_t to_pitch, cudaArray_const_t from, size_t x, size_t y, size_t width, size_t height, cudaMemcpyKind kind) {
-  return Api([&] { const cudaExtent extent{width, height, 1};
- CopyIn(kBlocking, {to, to_pitch}, InArray(from, {x, y}, extent), extent, kind); });
+cudaError_t cudaMemcpy2DFromArray(void* to, size_t to_pitch, cudaArray_const_t from, size_t x,
+                                  size_t y, size_t width, size_t height, cudaMemcpyKind kind) {
+  return Api([&] {
+    const cudaExtent extent{width, height, 1};
+    CopyIn(kBlocking, {to, to_pitch}, InArray(from, {x, y}, extent), extent, kind);
+  });
 }
 
-cudaError_t cudaMemcpy2DFromArrayAsync(void* to, size_t to_pitch, cudaArray_const_t from, size_t x, size_t y, size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
-  return Api([&] { const cudaExtent extent{width, height, 1};
- CopyIn(stream, {to, to_pitch}, InArray(from, {x, y}, extent), extent, kind); });
+cudaError_t cudaMemcpy2DFromArrayAsync(void* to, size_t to_pitch, cudaArray_const_t from, size_t x,
+                                       size_t y, size_t width, size_t height, cudaMemcpyKind kind,
+                                       cudaStream_t stream) {
+  return Api([&] {
+    const cudaExtent extent{width, height, 1};
+    CopyIn(stream, {to, to_pitch}, InArray(from, {x, y}, extent), extent, kind);
+  });
 }
 
-cudaError_t cudaMemcpy2DArrayToArray(cudaArray_t to, size_t to_x, size_t to_y, cudaArray_const_t from, size_t from_x, size_t from_y, size_t width, size_t height, cudaMemcpyKind kind) {
-  return Api([&] { const cudaExtent extent{width, height, 1};
- CopyIn(kBlocking, InArray(to, {to_x, to_y}, extent), InArray(from, {from_x, from_y}, extent), extent, kind); });
+cudaError_t cudaMemcpy2DArrayToArray(cudaArray_t to, size_t to_x, size_t to_y,
+                                     cudaArray_const_t from, size_t from_x, size_t from_y,
+                                     size_t width, size_t height, cudaMemcpyKind kind) {
+  return Api([&] {
+    const cudaExtent extent{width, height, 1};
+    CopyIn(kBlocking, InArray(to, {to_x, to_y}, extent), InArray(from, {from_x, from_y}, extent),
+           extent, kind);
+  });
 }
 
 cudaError_t cudaMemset(void* to, int value, size_t bytes) {
@@ -172,7 +218,8 @@ cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t
   return Api([&] { FillIn(kBlocking, {to, pitch}, value, {width, height, 1}); });
 }
 
-cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height, cudaStream_t stream) {
+cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
+                              cudaStream_t stream) {
   return Api([&] { FillIn(stream, {to, pitch}, value, {width, height, 1}); });
 }
 
@@ -180,6 +227,7 @@ cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
   return Api([&] { FillIn(kBlocking, InPitched(to, {}), value, extent); });
 }
 
-cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent, cudaStream_t stream) {
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent,
+                              cudaStream_t stream) {
   return Api([&] { FillIn(stream, InPitched(to, {}), value, extent); });
 }

@@ -12,14 +12,16 @@ namespace {
 // One side of a transfer that is not empty.
 class Side {
  public:
-  Side(Rows rows, cudaExtent extent) : start_(static_cast<char*>(const_cast<void*>(rows.start))), extent_(extent) {
+  Side(Rows rows, cudaExtent extent)
+      : start_(static_cast<char*>(const_cast<void*>(rows.start))), extent_(extent) {
     Require(start_ != nullptr);
     const bool one_row = extent.height == 1 && extent.depth == 1;
     Require(one_row || rows.row_pitch >= extent.width, cudaErrorInvalidPitchValue);
     row_pitch_ = one_row ? extent.width : rows.row_pitch;
     const size_t slice_bytes = SaturatingMultiply(row_pitch_, extent.height);
     slice_pitch_ = extent.depth == 1 ? slice_bytes : rows.slice_pitch;
-    Require(slice_pitch_ >= slice_bytes && SaturatingMultiply(slice_pitch_, extent.depth) <= PTRDIFF_MAX);
+    Require(slice_pitch_ >= slice_bytes &&
+            SaturatingMultiply(slice_pitch_, extent.depth) <= PTRDIFF_MAX);
     span_ = (extent.depth - 1) * slice_pitch_ + (extent.height - 1) * row_pitch_ + extent.width;
   }
 
@@ -31,7 +33,9 @@ class Side {
   size_t size_bytes() const { return extent_.width * extent_.height * extent_.depth; }
   bool is_packed() const { return span_ == size_bytes(); }
   std::span<char> bytes() const { return {start_, span_}; }
-  client::Pitched OnDevice() const { return {State::Get().device.View(start_, span_), row_pitch_, slice_pitch_}; }
+  client::Pitched OnDevice() const {
+    return {State::Get().device.View(start_, span_), row_pitch_, slice_pitch_};
+  }
   char* Row(size_t number) const {
     return start_ + number / extent_.height * slice_pitch_ + number % extent_.height * row_pitch_;
   }
@@ -44,7 +48,9 @@ class Side {
   size_t span_;
 };
 
-bool IsEmpty(cudaExtent extent) { return extent.width == 0 || extent.height == 0 || extent.depth == 0; }
+bool IsEmpty(cudaExtent extent) {
+  return extent.width == 0 || extent.height == 0 || extent.depth == 0;
+}
 
 // Rows with gaps between them cross to the other side packed, by way of a temporary array.
 class Transfer {
@@ -79,10 +85,11 @@ class Transfer {
   }
 
   void ToHost(const Side& to, const Side& from, bool waits) {
-    RequireFailuresChecked();
     HostMemory& host = State::Get().host;
-    const client::DeviceArray source = (from.is_packed() ? from.OnDevice() : PackedCopyOf(from)).array;
-    if (!waits && to.is_packed() && host.KindOf(to.Row(0))) return host.ReadLater(source, to.bytes());
+    const client::DeviceArray source =
+        (from.is_packed() ? from.OnDevice() : PackedCopyOf(from)).array;
+    if (!waits && to.is_packed() && host.KindOf(to.Row(0)))
+      return host.ReadLater(source, to.bytes());
     host.BeforeAccess(to.Row(0), to.bytes().size());
     std::vector<char> packed(to.is_packed() ? 0 : to.size_bytes());
     const std::span<char> bytes = packed.empty() ? to.bytes() : packed;
@@ -104,11 +111,13 @@ class Transfer {
   client::Pitched Temporary() {
     const size_t slice_bytes = extent_.width * extent_.height;
     const client::DeviceArray array = State::Get().device.NewArray(slice_bytes * extent_.depth);
-    return {commands_.ValueOf(array.View(0, slice_bytes * extent_.depth)), extent_.width, slice_bytes};
+    return {commands_.ValueOf(array.View(0, slice_bytes * extent_.depth)), extent_.width,
+            slice_bytes};
   }
 
   void CopyRows(const client::Pitched& to, const client::Pitched& from) {
-    commands_.Queued(commands_.context().CopyRectangle(from, to, extent_.width, extent_.height, extent_.depth));
+    commands_.Queued(
+        commands_.context().CopyRectangle(from, to, extent_.width, extent_.height, extent_.depth));
   }
 
   client::Pitched PackedCopyOf(const Side& from) {
@@ -119,7 +128,8 @@ class Transfer {
   }
 
   // `write` fills a packed array.
-  void Produce(const Side& to, absl::FunctionRef<absl::StatusOr<client::Event>(const client::DeviceArray&)> write) {
+  void Produce(const Side& to,
+               absl::FunctionRef<absl::StatusOr<client::Event>(const client::DeviceArray&)> write) {
     const client::Pitched target = to.OnDevice();
     const client::Pitched packed = to.is_packed() ? target : Temporary();
     commands_.Queued(write(packed.array));
@@ -141,7 +151,8 @@ void Copy(Rows to, Rows from, cudaExtent extent, bool waits) {
   if (waits && host.awaits_device()) host.Synchronize();
   Transfer transfer(extent);
   if (source.on_device()) {
-    return target.on_device() ? transfer.OnDevice(target, source) : transfer.ToHost(target, source, waits);
+    return target.on_device() ? transfer.OnDevice(target, source)
+                              : transfer.ToHost(target, source, waits);
   }
   host.BeforeAccess(from.start, source.bytes().size());
   if (target.on_device()) return transfer.ToDevice(target, source);

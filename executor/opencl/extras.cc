@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "executor/failure.h"
+#include "proto/ports.h"
 #include "proto/runtimes.h"
 
 namespace encke::opencl {
@@ -33,7 +34,8 @@ absl::StatusOr<Extras> Extras::For(const Device& device, std::span<const v1::Ext
   made.memory_.resize(extras.size());
   for (const v1::SymbolValue& symbol : call.symbols()) {
     const auto extra = std::ranges::find(extras, symbol.name(), &v1::Extra::name);
-    if (extra == extras.end() || extra->kind() != v1::Extra::SYMBOL || symbol.data().size() != extra->size_bytes()) {
+    if (extra == extras.end() || extra->kind() != v1::Extra::SYMBOL ||
+        symbol.data().size() != extra->size_bytes()) {
       return executor::LaunchRefused("the program has no symbol '", symbol.name(), "' of ",
                                      symbol.data().size(), " bytes that a job can set");
     }
@@ -48,7 +50,8 @@ absl::StatusOr<Extras> Extras::For(const Device& device, std::span<const v1::Ext
       made.memory_[i].reset(earlier->memory_[i].get());
     } else if (extra.kind() == v1::Extra::VARIABLE) {
       if (extra.size_bytes() > device.runtime().max_buffer_bytes()) {
-        return executor::LaunchRefused("the variable ", extra.name(), " is too large for the device");
+        return executor::LaunchRefused("the variable ", extra.name(),
+                                       " is too large for the device");
       }
       std::string bytes = extra.initial();
       bytes.resize(extra.size_bytes());
@@ -84,13 +87,9 @@ absl::Status Extras::CheckForFault(const Device& device) const {
                                          CL_TRUE, 0, sizeof line, &line, 0, nullptr, nullptr),
                      "asking whether an assertion failed"));
   if (line == 0) return absl::OkStatus();
-  if (line < 0) {
-    return executor::Failed(v1::Failure::CRASH,
-                            "a warp's operation named lanes that came to another one instead, which "
-                            "a port cannot follow; have all the lanes of a mask make the same call");
-  }
-  return executor::Failed(v1::Failure::CRASH,
-                          absl::StrCat("an assertion failed, or a trap was met, on line ", line));
+  return executor::Failed(
+      v1::Failure::CRASH,
+      line < 0 ? schema::kLanesApart : absl::StrCat(schema::kAssertionFailed, " on line ", line));
 }
 
 }  // namespace encke::opencl

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_replace.h"
 #include "base/saturating.h"
 #include "base/status.h"
 #include "executor/failure.h"
-#include "proto/runtimes.h"
+#include "executor/opencl/compiler.h"
 #include "executor/opencl/extras.h"
 #include "proto/defects.h"
+#include "proto/ports.h"
+#include "proto/runtimes.h"
 
 namespace encke::opencl {
 
@@ -43,6 +46,26 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
       static_local_bytes_(WorkGroupInfo<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
       required_local_(WorkGroupInfo<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
   if (required_local_ == Sizes{}) required_local_.reset();
+  if (ported_ && schema::Mentions(program, schema::kNarrowIndexes)) {
+    wide_program_ = program;
+    absl::StrReplaceAll({{schema::kNarrowIndexes, schema::kWideIndexes}},
+                        wide_program_->mutable_files(0)->mutable_text());
+  }
+}
+
+absl::StatusOr<Kernel*> Kernel::For(std::span<const executor::KernelBuffer> buffers) {
+  const auto is_large = [](uint64_t size_bytes) { return size_bytes > INT32_MAX; };
+  const auto size_of = [](const executor::KernelBuffer& buffer) { return buffer.view.size_bytes; };
+  if (!wide_program_ || (std::ranges::none_of(buffers, is_large, size_of) &&
+                         std::ranges::none_of(extras_, is_large, &v1::Extra::size_bytes))) {
+    return this;
+  }
+  if (wide_ == nullptr) {
+    ENCKE_ASSIGN(ProgramHandle built, Compiler(device_).Compile(*wide_program_, {}));
+    const std::string name = QueryText(clGetKernelInfo, kernel_.get(), CL_KERNEL_FUNCTION_NAME);
+    ENCKE_ASSIGN(wide_, Create(device_, *wide_program_, std::move(built), name));
+  }
+  return static_cast<Kernel*>(wide_.get());
 }
 
 absl::StatusOr<std::string> Kernel::Export() const {
@@ -62,16 +85,22 @@ absl::StatusOr<std::string> Kernel::Export() const {
 }
 
 std::span<const v1::Extra> Kernel::UnboundExtras(const v1::Call& call) const {
-  const size_t unbound = parameters_.size() - std::min<size_t>(parameters_.size(), call.bindings_size());
-  const auto is_bindable = [](const v1::Extra& extra) { return extra.kind() >= v1::Extra::VARIABLE; };
-  const std::span<const v1::Extra> rest(std::ranges::find_if_not(extras_, is_bindable), extras_.end());
+  const size_t unbound =
+      parameters_.size() - std::min<size_t>(parameters_.size(), call.bindings_size());
+  const auto is_bindable = [](const v1::Extra& extra) {
+    return extra.kind() >= v1::Extra::VARIABLE;
+  };
+  const std::span<const v1::Extra> rest(std::ranges::find_if_not(extras_, is_bindable),
+                                        extras_.end());
   return rest.size() == unbound ? rest : extras_;
 }
 
 absl::StatusOr<Geometry> Kernel::Check(const executor::Schedule::Step& step,
                                        std::span<const executor::KernelBuffer> buffers) const {
   const v1::Call& call = *step.call;
-  ENCKE_TRY(CheckArguments(device_, std::span(parameters_).first(parameters_.size() - UnboundExtras(call).size()), step, buffers));
+  ENCKE_TRY(CheckArguments(
+      device_, std::span(parameters_).first(parameters_.size() - UnboundExtras(call).size()), step,
+      buffers));
   if (!ported_ && (!call.symbols().empty() || call.launch().shared_bytes() != 0)) {
     return LaunchRefused("symbols and dynamic shared memory are for CUDA kernels");
   }
@@ -111,7 +140,8 @@ absl::StatusOr<Geometry> Kernel::ResolveGeometry(const v1::Launch& launch) const
 absl::StatusOr<Geometry> Kernel::WithOneItemPerBlock(Geometry geometry) const {
   if (!geometry.local) return LaunchRefused("the kernel needs --block");
   Sizes& block = *geometry.local;
-  ENCKE_TRY(executor::CheckGroups(geometry.global, block, device_.runtime(), schema::kMaxBlockThreads));
+  ENCKE_TRY(
+      executor::CheckGroups(geometry.global, block, device_.runtime(), schema::kMaxBlockThreads));
   for (size_t axis = 0; axis < block.size(); ++axis) {
     geometry.global[axis] /= block[axis];
     geometry.offset[axis] = std::exchange(block[axis], 1) - 1;

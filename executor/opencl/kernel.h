@@ -22,6 +22,8 @@ class Kernel final : public executor::Kernel {
 
   absl::StatusOr<std::string> Export() const override;
 
+  // This kernel, or for large buffers a second build of it. See schema::kNarrowIndexes.
+  absl::StatusOr<Kernel*> For(std::span<const executor::KernelBuffer> buffers);
   // Checks a step's arguments and sizes, before any part of its call has run.
   absl::StatusOr<executor::Geometry> Check(const executor::Schedule::Step& step,
                                            std::span<const executor::KernelBuffer> buffers) const;
@@ -57,6 +59,9 @@ class Kernel final : public executor::Kernel {
   uint64_t static_local_bytes_;
   std::optional<executor::Sizes> required_local_;
   std::set<Shape> shapes_;
+  // Set for a port that has narrow indexes.
+  std::optional<v1::Program> wide_program_;
+  std::unique_ptr<executor::Kernel> wide_;
 };
 
 }  // namespace encke::opencl

@@ -12,10 +12,12 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Create(
     std::span<const executor::KernelBuffer> buffers, bool timed) {
   auto launcher = std::make_unique<Launcher>(queue, timed);
   for (const executor::Schedule::Step& given : schedule.steps()) {
-    Step step{static_cast<Kernel&>(*given.kernel), *given.call};
+    ENCKE_ASSIGN(Kernel* const kernel, static_cast<Kernel&>(*given.kernel).For(buffers));
+    Step step{*kernel, *given.call};
     ENCKE_ASSIGN(step.geometry, step.kernel.Check(given, buffers));
     const auto twin = std::ranges::find_if(launcher->steps_, [&](const Step& earlier) {
-      return &earlier.kernel == &step.kernel && earlier.call.bindings_size() == step.call.bindings_size();
+      return &earlier.kernel == &step.kernel &&
+             earlier.call.bindings_size() == step.call.bindings_size();
     });
     ENCKE_ASSIGN(step.extras,
                  Extras::For(queue.device(), step.kernel.UnboundExtras(step.call), step.call,

@@ -1,9 +1,10 @@
 #include "kernels/port/compiled_kernel.h"
 
-#include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "kernels/read.h"
 #include "kernels/reader/hazards/hazards.h"
+#include "kernels/reader/mangling.h"
+#include "kernels/reader/needs.h"
 #include "kernels/reader/reader.h"
 
 namespace encke::kernels {
@@ -56,6 +57,7 @@ v1::Port CleanedPort(const v1::CompiledKernel& compiled) {
 
 // Empty if NVRTC's build of what the reader found would take the same calls.
 std::string WhyNotNative(const v1::Reading& found, const v1::CompiledKernel& compiled) {
+  if (IsForLambda(compiled.name())) return "it is for a lambda of the host";
   if (!found.diagnostics().empty()) return RefusalForErrors(found.diagnostics());
   if (!found.has_signature()) return "its name is from host code";
   const auto same_size = [](const v1::Parameter& a, const v1::Parameter& b) {
@@ -96,11 +98,7 @@ v1::Reading ReadCompiledKernel(const v1::KernelSource& source) {
   *reading.mutable_port() = CleanedPort(compiled);
   v1::Program& program = *reading.mutable_program();
   if (const std::string cause = WhyNotNative(found, compiled); !cause.empty()) {
-    // No CUDA runtime has this capability.
-    v1::Need& need = *signature.add_causes();
-    need.set_capability("opencl");
-    need.set_cause(absl::StrCat("only its port can run, since ", Printable(cause)));
-    signature.add_needs(need.capability());
+    RequirePort(cause, signature);
     program.set_api(v1::API_CUDA);
     program.add_files()->set_name("none.cu");
     return reading;
@@ -111,7 +109,8 @@ v1::Reading ReadCompiledKernel(const v1::KernelSource& source) {
     program.add_symbols(variable.name());
   }
   for (int i = 0; i < signature.parameters_size(); ++i) {
-    if (found.signature().parameters(i).written()) signature.mutable_parameters(i)->set_written(true);
+    if (found.signature().parameters(i).written())
+      signature.mutable_parameters(i)->set_written(true);
   }
   return reading;
 }

@@ -147,7 +147,7 @@ std::vector<const clang::Decl*> UserDeclarations(clang::ASTContext& context) {
 
 std::string EntryProbe(const std::string& entry) {
   const std::string name = Demangled(entry);
-  if (!absl::StrContains(name, '<')) return "";
+  if (!absl::StrContains(name, '<') || IsForLambda(entry)) return "";
   return absl::StrCat("\n#line 1 \"<kernel name>\"\nauto* const ", kProbeName, " = ", name, ";\n");
 }
 

@@ -32,8 +32,9 @@ std::string MangledName(const clang::NamedDecl& declaration) {
   const auto* function = llvm::dyn_cast<clang::FunctionDecl>(&declaration);
   std::string name;
   llvm::raw_string_ostream stream(name);
-  mangler->mangleName(function != nullptr ? clang::GlobalDecl(function)
-                                          : clang::GlobalDecl(llvm::cast<clang::VarDecl>(&declaration)),
+  mangler->mangleName(function != nullptr
+                          ? clang::GlobalDecl(function)
+                          : clang::GlobalDecl(llvm::cast<clang::VarDecl>(&declaration)),
                       stream);
   return name;
 }
@@ -47,6 +48,10 @@ std::string PlainName(const std::string& entry) {
   const std::string name = Demangled(entry);
   const absl::string_view head = absl::string_view(name).substr(0, name.find('<'));
   return std::string(absl::StripAsciiWhitespace(head.substr(head.rfind(':') + 1)));
+}
+
+bool IsForLambda(const std::string& entry) {
+  return absl::StrContains(PartOf(entry, &Demangler::getFunctionName), "::'lambda");
 }
 
 // Only Clang marks a static function, and int64_t is a long for nvcc but a long long for NVRTC.

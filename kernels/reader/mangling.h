@@ -16,6 +16,9 @@ std::string Demangled(const std::string& entry);
 // The name without its namespaces and template arguments, mangled or not.
 std::string PlainName(const std::string& entry);
 
+// Whether the kernel is an instance for a lambda, which no name can refer to.
+bool IsForLambda(const std::string& entry);
+
 // Whether two mangled names mean the same function, even if different compilers wrote them.
 bool MeanTheSame(const std::string& first, const std::string& second);
 

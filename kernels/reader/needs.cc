@@ -154,6 +154,14 @@ void AddCauseOfLiterals(const ReachableCode& reach, Causes& causes) {
 
 }  // namespace
 
+// No CUDA runtime has this capability.
+void RequirePort(const std::string& cause, v1::Signature& signature) {
+  v1::Need& need = *signature.add_causes();
+  need.set_capability("opencl");
+  need.set_cause("only its port can run, since " + Printable(cause));
+  signature.add_needs(need.capability());
+}
+
 Causes CausesOf(const ReachableCode& reach) {
   Causes causes = CausesOfTypesAndCalls(reach);
   AddCauseOfLiterals(reach, causes);

@@ -33,4 +33,7 @@ void SetNeeds(const Causes& causes, Message& message) {
   }
 }
 
+// Keeps NVRTC from a CUDA kernel. `cause` follows "since".
+void RequirePort(const std::string& cause, v1::Signature& signature);
+
 }  // namespace encke::kernels

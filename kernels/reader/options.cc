@@ -24,6 +24,7 @@ constexpr std::pair<const char*, const char*> kStubs[] = {
     {"encke/cub.cuh",
      "cub/cub.cuh cub/block/block_reduce.cuh cub/block/block_scan.cuh cub/warp/warp_reduce.cuh "
      "cub/warp/warp_scan.cuh"},
+    {"encke/runtime.cuh", "encke_runtime.h"},
     {"utilities.cuh",
      "assert.h cassert stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring"},
     {"numbers.cuh",

@@ -11,11 +11,13 @@
 #include "kernels/reader/flatten.h"
 #include "kernels/reader/group_use.h"
 #include "kernels/reader/host/device_code.h"
+#include "kernels/reader/host/nvcc_environment.h"
 #include "kernels/reader/host/tokens.h"
+#include "kernels/reader/mangling.h"
+#include "kernels/reader/needs.h"
 #include "kernels/reader/parse.h"
 #include "kernels/reader/program_interface.h"
 #include "kernels/reader/signature.h"
-#include "kernels/reader/host/nvcc_environment.h"
 
 namespace encke::kernels {
 namespace {
@@ -52,12 +54,13 @@ void Describe(clang::ASTContext& context, const ParseDiagnostics& notes, const S
     }
     return;
   }
-  reading.mutable_program()->set_entry(ValidUtf8(entry->expression));
+  reading.mutable_program()->set_entry(IsForLambda(name) ? name : ValidUtf8(entry->expression));
   std::optional<v1::Signature> signature = SignatureOf(*entry, notes, names);
   if (!signature) return;
   for (const v1::Symbol& symbol : signature->symbols()) {
     reading.mutable_program()->add_symbols(symbol.name());
   }
+  if (IsForLambda(name)) RequirePort("it is for a lambda of the host", *signature);
   *reading.mutable_signature() = *std::move(signature);
 }
 

@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import ROOT, Cluster  # noqa: E402, oclgrind_library
+from harness import ROOT, Cluster, oclgrind_library  # noqa: E402, oclgrind_library
 from local_etcd import Brokers, Etcd  # noqa: E402
 from local_pool import POCL_ICD  # noqa: E402
 

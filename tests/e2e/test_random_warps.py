@@ -14,7 +14,9 @@ SEEDS = range(int(os.environ.get("ENCKE_WARP_SEEDS", "6")))
 def check(pool, seed, *flags):
     source, given, expected = warp_kernels.case(seed)
     launch = f"--grid {warp_kernels.BLOCKS} --block {warp_kernels.BLOCK} --timeout 60s"
-    (actual,) = pool.compute(pool.write("warps.cu", source), launch, "x", *flags, x=np.uint32(given))
+    (actual,) = pool.compute(
+        pool.write("warps.cu", source), launch, "x", *flags, x=np.uint32(given)
+    )
     assert_array_equal(actual, expected, source)
 
 

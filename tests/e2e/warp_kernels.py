@@ -65,7 +65,10 @@ STEPS = [
     ),
     ("v += total(M, v, W);", "v += yield from total(t, v, W)"),
     ("v += t & W ? total(M, v, W) : 9;", "v += (yield from total(t, v, W)) if t & W else 9"),
-    ("v += (t & W) && __any_sync(M, v % 11 == 0);", "v += bool(t & W) and any((yield W, v % 11 == 0))"),
+    (
+        "v += (t & W) && __any_sync(M, v % 11 == 0);",
+        "v += bool(t & W) and any((yield W, v % 11 == 0))",
+    ),
     ("v -= __reduce_min_sync(M, v);", "v -= min((yield W, v))"),
     (
         "s[t] = v; __syncwarp(M); v += s[t ^ 3]; __syncwarp(M);",

@@ -541,10 +541,14 @@ int cuStreamWaitEvent(CUstream_st* stream, CUevent_st* event, unsigned /*flags*/
   return kSuccess;
 }
 
-int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t size, CUstream_st* /*stream*/) {
+int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t size, CUstream_st* stream) {
   ENTER(kContext);
-  if (Resolve(from).size() < size || !MayWrite(to, size)) return kInvalidValue;
-  state.queued.emplace_back([=] { std::memcpy(Resolve(to).data(), Resolve(from).data(), size); });
+  const auto copy = [=] { std::memcpy(Resolve(to).data(), Resolve(from).data(), size); };
+  if (std::min(Resolve(from).size(), Resolve(to).size()) < size) return kInvalidValue;
+  // The default stream is that of the kernels.
+  if (stream == nullptr) return copy(), kSuccess;
+  if (!MayWrite(to, size)) return kInvalidValue;
+  state.queued.emplace_back(copy);
   return kSuccess;
 }
 

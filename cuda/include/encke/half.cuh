@@ -10,6 +10,12 @@
 
 #include "vectors.cuh"
 
+// GCC compiles this too, and has no built-in for it.
+template <class T, class = void> struct __encke_is_integer { static constexpr bool value = false; };
+template <class T> struct __encke_is_integer<T, decltype((void)(T() % T()))> {
+  static constexpr bool value = !__is_class(T) && !__is_enum(T);
+};
+
 enum __encke_rounding { __encke_rn, __encke_rz, __encke_ru, __encke_rd };
 
 // Rounds to a float, and sets its last bit if that is inexact. Rounding the result to fewer digits
@@ -23,7 +29,7 @@ template <class T> __ENCKE_FN float __encke_as_float(T value) {
   const float rounded = (float)value;
   if constexpr (__is_same(T, double)) {
     return __encke_made_odd(rounded, value - rounded);
-  } else if constexpr (__is_integral(T) && sizeof(T) >= 4) {
+  } else if constexpr (__encke_is_integer<T>::value && sizeof(T) >= 4) {
     // The largest values round to a float that is past the type's range.
     const bool past = rounded >= (T(-1) < 0 ? 1.f : 2.f) * (1ull << (8 * sizeof(T) - 1));
     return __encke_made_odd(rounded, past ? -1 : (value > (T)rounded) - (value < (T)rounded));
@@ -59,7 +65,7 @@ template <__encke_rounding Mode> __ENCKE_FN unsigned short __encke_to_half(float
   if (value != value) return 0x7fff;
   const int sign = __builtin_signbit(value) ? 0x8000 : 0;
   if (__builtin_isinf(value)) return sign | 0x7c00;
-  const int exponent = fabsf(value) < 0x1p-14f ? -14 : ilogbf(value);
+  const int exponent = fabsf(value) < 1.f / 16384 ? -14 : ilogbf(value);
   const int bits = ((exponent + 14) << 10) + (int)fabsf(__encke_whole<Mode>(ldexpf(value, 10 - exponent)));
   const bool overflows = Mode == __encke_rn || Mode == (sign ? __encke_rd : __encke_ru);
   return sign | (bits < 0x7c00 ? bits : overflows ? 0x7c00 : 0x7bff);
@@ -86,11 +92,11 @@ __ENCKE_NARROWING(ru, bits >> 31 ? 0 : 0xffff) __ENCKE_NARROWING(rd, bits >> 31 
     H() = default;                                                                                 \
     __ENCKE_FN constexpr H(H##_raw raw) : bits(raw.x) {}                                           \
     __ENCKE_FN H(float value) : bits(__encke_to_##n##_rn(value)) {}                                \
-    template <class T, __ENCKE_IF(__is_same(T, double) || __is_integral(T), int) = 0>              \
+    template <class T, __ENCKE_IF(__is_same(T, double) || __encke_is_integer<T>::value, int) = 0>              \
     __ENCKE_FN H(T value) : H(__encke_as_float(value)) {}                                          \
     __ENCKE_FN operator float() const { return __encke_from_##n(bits); }                           \
     __ENCKE_FN operator H##_raw() const { return {bits}; }                                         \
-    template <class T, __ENCKE_IF(__is_integral(T) && sizeof(T) < 4 && !__is_same(T, bool), int) = 0> \
+    template <class T, __ENCKE_IF(__encke_is_integer<T>::value && sizeof(T) < 4 && !__is_same(T, bool), int) = 0> \
     __ENCKE_FN explicit operator T() const { return __encke_as_integer<T>(__encke_from_##n(bits)); } \
   };                                                                                               \
   struct __align__(4) P {                                                                          \

@@ -3,7 +3,7 @@
 
 #define __CUDA_RUNTIME_H__
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
 #include <stddef.h>
 
 #include "qualifiers.cuh"

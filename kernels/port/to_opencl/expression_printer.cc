@@ -311,8 +311,9 @@ Code ExpressionPrinter::Discard(const Expr& expression) {
 
 Code ExpressionPrinter::Condition(const Expr& expression) {
   const auto* cast = dyn_cast<clang::ImplicitCastExpr>(&Stripped(expression));
-  const bool tests = cast != nullptr && FindHoisted(*cast) == nullptr && (cast->getCastKind() == clang::CK_IntegralToBoolean ||
-                                         cast->getCastKind() == clang::CK_PointerToBoolean);
+  const bool tests = cast != nullptr && FindHoisted(*cast) == nullptr &&
+                     (cast->getCastKind() == clang::CK_IntegralToBoolean ||
+                      cast->getCastKind() == clang::CK_PointerToBoolean);
   return RValue(tests ? *cast->getSubExpr() : expression);
 }
 
@@ -366,8 +367,13 @@ Code ExpressionPrinter::DeclRef(const clang::DeclRefExpr& ref) {
 Code ExpressionPrinter::Element(const clang::ArraySubscriptExpr& element) {
   if (!element.getBase()->getType()->isPointerType()) Refuse("a vector of Clang's own");
   Steps steps;
-  const std::vector<Code> parts = Operands({element.getLHS(), element.getRHS()}, steps,
-                                           [&](const Expr& part) { return Unconverted(part); });
+  std::vector<Code> parts = Operands({element.getLHS(), element.getRHS()}, steps,
+                                     [&](const Expr& part) { return Unconverted(part); });
+  const Expr& index = *element.getRHS();
+  if (index.getType()->isSpecificBuiltinType(clang::BuiltinType::UInt) &&
+      !Evaluated(context_, index)) {
+    parts[1] = CastOf(types_.Index(), parts[1]);
+  }
   const Code lvalue{.text = absl::StrCat(parts[0].As(Prec::kPostfix), "[", parts[1].text, "]"),
                     .slots = parts[element.getBase() == element.getLHS() ? 0 : 1].slots};
   return steps.empty() ? lvalue : Dereferenced(Sequence(steps, AddressOf(lvalue)));

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "kernels/port/to_opencl/duplicate_threads.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_opencl {
@@ -49,6 +50,8 @@ std::string FunctionPrinter::Print() && {
   if (is_kernel_) {
     llvm::append_range(parameters, unit_.ExtraParameters());
     top = unit_.prologue();
+    if (std::string line = EndDuplicateThreads(effects_, function); !line.empty())
+      top.push_back(line);
     for (const std::string& line : unit_.epilogue()) Line(line);
   } else {
     if (exprs_.loops_threads()) unit_.DropThreadAxes(instance_.hidden);
@@ -62,7 +65,8 @@ std::string FunctionPrinter::Print() && {
   // then all groups share that array.
   const std::string frame = absl::StrCat(
       is_kernel_ ? "__kernel " : "",
-      exprs_.loops_threads() ? "void @" : types_.DeclareMutable(ResultType(), "@", instance_.result));
+      exprs_.loops_threads() ? "void @"
+                             : types_.DeclareMutable(ResultType(), "@", instance_.result));
   const size_t at = frame.find('@');
   std::string text = absl::StrCat(ParameterList(frame.substr(0, at) + instance_.name, parameters),
                                   frame.substr(at + 1), " {\n");
@@ -289,7 +293,8 @@ void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint, b
   const std::string condition =
       loop.condition != nullptr ? exprs_.Condition(*loop.condition).text : "";
   std::string step = loop.step != nullptr ? exprs_.Discard(*loop.step).text : "";
-  if (step.empty() && !predicated && effects_.Of(*loop.body).has_barrier) step = StepWithBarrier(step);
+  if (step.empty() && !predicated && effects_.Of(*loop.body).has_barrier)
+    step = StepWithBarrier(step);
   if (loop.tests_last) {
     Open("do");
   } else if (setup == ";" && step.empty() && !condition.empty()) {

@@ -5,6 +5,7 @@
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/RecordLayout.h"
 #include "kernels/reader/reach.h"
+#include "proto/ports.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -137,12 +138,19 @@ std::string TypePrinter::Aliasing(const std::string& scalar) {
   return name;
 }
 
+const char* TypePrinter::Index() {
+  if (!std::exchange(defines_index_, true))
+    absl::StrAppend(&definitions_, schema::kNarrowIndexes, "\n");
+  return "encke_index";
+}
+
 std::string TypePrinter::Bytes(clang::QualType type) {
   const std::string name = names_.Global("bytes");
   // The array's size is invalid on a device whose pointers would change the layout.
-  absl::StrAppend(&definitions_, "typedef struct __attribute__((aligned(",
-                  AlignmentOf(diag_.context(), type), "))) {\n  uchar at[sizeof(__global uchar*) == 8 ? ",
-                  diag_.context().getTypeSizeInChars(type).getQuantity(), " : -1];\n} ", name, ";\n\n");
+  absl::StrAppend(
+      &definitions_, "typedef struct __attribute__((aligned(", AlignmentOf(diag_.context(), type),
+      "))) {\n  uchar at[sizeof(__global uchar*) == 8 ? ",
+      diag_.context().getTypeSizeInChars(type).getQuantity(), " : -1];\n} ", name, ";\n\n");
   return name;
 }
 

@@ -45,6 +45,8 @@ class TypePrinter {
                              std::span<const Slot> contents, Slot space = kPrivate);
   // Spells a number or an enum. A bool is a uchar, since OpenCL leaves a bool's size unspecified.
   std::string Scalar(clang::QualType type);
+  // Names the type of an unsigned subscript. See schema::kNarrowIndexes.
+  const char* Index();
   // Names a struct of bytes with the size and the alignment of a type that holds pointers.
   std::string Bytes(clang::QualType type);
   // Returns the attribute to put after a variable's declarator, if it needs extra alignment.
@@ -67,6 +69,7 @@ class TypePrinter {
   Inference& inference_;
   Names& names_;
   bool restricts_ = true;
+  bool defines_index_ = false;
   std::map<const clang::CXXRecordDecl*, std::vector<Subobject>> subobjects_;
   std::set<const clang::CXXRecordDecl*> entered_;
   std::map<std::pair<const clang::CXXRecordDecl*, Slots>, std::string> records_;

@@ -19,7 +19,7 @@ class Splitter {
  public:
   explicit Splitter(const TokenList& code) : code_(code) {}
 
-  Declarations Run(const std::string& kernel) && {
+  Declarations Run(const std::string& kernel, const NameSet& launchers) && {
     Scope(0, code_.size());
     std::map<std::string, int> counts;
     for (const Declaration& declaration : result_.all) {
@@ -34,6 +34,11 @@ class Splitter {
       if (declaration.role == Role::kDevice && !unbalanced_.contains(i) &&
           !declaration.names.empty() && !declaration.names.contains(kernel)) {
         declaration.role = Role::kNamed;
+      }
+      const auto launches = [&](const std::string& name) { return launchers.contains(name); };
+      if (declaration.is_function && std::ranges::any_of(declaration.names, launches)) {
+        declaration.role = Role::kDevice;
+        declaration.suspect_until = 0;
       }
     }
     return std::move(result_);
@@ -231,8 +236,8 @@ class Splitter {
 
 }  // namespace
 
-Declarations Split(const TokenList& code, const std::string& kernel) {
-  return Splitter(code).Run(kernel);
+Declarations Split(const TokenList& code, const std::string& kernel, const NameSet& launchers) {
+  return Splitter(code).Run(kernel, launchers);
 }
 
 }  // namespace encke::kernels::host

@@ -54,6 +54,7 @@ struct Declarations {
 };
 
 // If `kernel` is the plain name of one, other device code counts only where that kernel may use it.
-Declarations Split(const TokenList& code, const std::string& kernel);
+// The functions in `launchers` count as device code, since they hold its lambdas.
+Declarations Split(const TokenList& code, const std::string& kernel, const NameSet& launchers);
 
 }  // namespace encke::kernels::host

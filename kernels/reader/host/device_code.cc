@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "clang/AST/ASTContext.h"
 #include "kernels/reader/entry.h"
@@ -12,9 +13,9 @@
 #include "kernels/reader/host/headers.h"
 #include "kernels/reader/host/nvcc_environment.h"
 #include "kernels/reader/host/selection.h"
+#include "kernels/reader/mangling.h"
 #include "kernels/reader/options.h"
 #include "kernels/reader/parse.h"
-#include "kernels/reader/mangling.h"
 
 namespace encke::kernels::host {
 namespace {
@@ -35,6 +36,33 @@ v1::Program WithNamesOf(const std::string& probe, v1::Program program) {
   return program;
 }
 
+// The name of a kernel for a lambda has that of the function around the lambda.
+NameSet LaunchersOf(const std::string& entry) {
+  if (!IsForLambda(entry)) return {};
+  NameSet names;
+  for (const absl::string_view word :
+       absl::StrSplit(Demangled(entry), absl::ByAnyChar(":<>(), *&"))) {
+    names.emplace(word);
+  }
+  return names;
+}
+
+// Lets Clang parse such a function: it gets the runtime API, and its launches become plain calls.
+v1::Program WithLaunchers(v1::Program program) {
+  if (!IsForLambda(program.entry())) return program;
+  for (v1::ProgramFile& file : *program.mutable_files()) {
+    std::string& text = *file.mutable_text();
+    for (size_t at = text.find("<<<"); at != std::string::npos; at = text.find("<<<", at + 1)) {
+      const size_t end = text.find(">>>", at);
+      if (end >= text.find(';', at)) continue;
+      std::replace_if(
+          &text[at], &text[end + 3], [](char c) { return c != '\n' && c != '\\'; }, ' ');
+    }
+  }
+  program.mutable_files(0)->mutable_text()->insert(0, "#include <encke_runtime.h>\n");
+  return program;
+}
+
 // Clang allows a constant to be initialised when the program starts, but NVRTC does not.
 bool HasDynamicInitialiser(const clang::Decl& declaration) {
   const auto* variable = llvm::dyn_cast<clang::VarDecl>(&declaration);
@@ -47,16 +75,17 @@ class DeviceCodeExtractor {
  public:
   DeviceCodeExtractor(const v1::Program& program, const ScanResult& names, const std::string& probe,
                       const NameSet& own_limits)
-      : program_(WithNvccEnvironment(program, names, own_limits)),
+      : program_(WithLaunchers(WithNvccEnvironment(program, names, own_limits))),
         probe_(probe),
         text_(Tokenize(WithNamesOf(probe, program_), TestsArchitecture(names))),
         code_(text_.tokens),
-        declarations_(Split(code_, PlainName(program.entry()))) {}
+        declarations_(Split(code_, PlainName(program.entry()), LaunchersOf(program.entry()))) {}
 
   bool HasHostCode() const {
     const auto is_host_header = [](const ParseDiagnostics::Missing& include) {
       return KindOfHeader(include.spelling) == HeaderKind::kHostLibrary;
     };
+    if (IsForLambda(program_.entry())) return true;
     if (declarations_.has_host_code || std::ranges::any_of(text_.notes.missing, is_host_header))
       return true;
     if (declarations_.kernels.empty()) return false;
