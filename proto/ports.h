@@ -4,7 +4,8 @@
 namespace encke::schema {
 
 // A port casts each unsigned subscript to this type, since Intel's compiler vectorises only signed
-// ones. That is exact unless a buffer has 2 GiB or more, and the executor then builds the second.
+// ones, and likewise a global index that it widens. That is exact unless a buffer's bytes or a side
+// of the launch come to 2^31, and the executor then builds the second.
 inline constexpr char kNarrowIndexes[] = "typedef int encke_index;\n";
 inline constexpr char kWideIndexes[] = "typedef uint encke_index;\n";
 

@@ -53,10 +53,12 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
   }
 }
 
-absl::StatusOr<Kernel*> Kernel::For(std::span<const executor::KernelBuffer> buffers) {
-  const auto is_large = [](uint64_t size_bytes) { return size_bytes > INT32_MAX; };
+absl::StatusOr<Kernel*> Kernel::For(const v1::Launch& launch,
+                                    std::span<const executor::KernelBuffer> buffers) {
+  const auto is_large = [](uint64_t size) { return size > INT32_MAX; };
   const auto size_of = [](const executor::KernelBuffer& buffer) { return buffer.view.size_bytes; };
   if (!wide_program_ || (std::ranges::none_of(buffers, is_large, size_of) &&
+                         std::ranges::none_of(launch.global(), is_large) &&
                          std::ranges::none_of(extras_, is_large, &v1::Extra::size_bytes))) {
     return this;
   }

@@ -22,8 +22,9 @@ class Kernel final : public executor::Kernel {
 
   absl::StatusOr<std::string> Export() const override;
 
-  // This kernel, or for large buffers a second build of it. See schema::kNarrowIndexes.
-  absl::StatusOr<Kernel*> For(std::span<const executor::KernelBuffer> buffers);
+  // This kernel, or for large buffers or launches a second build of it. See schema::kNarrowIndexes.
+  absl::StatusOr<Kernel*> For(const v1::Launch& launch,
+                              std::span<const executor::KernelBuffer> buffers);
   // Checks a step's arguments and sizes, before any part of its call has run.
   absl::StatusOr<executor::Geometry> Check(const executor::Schedule::Step& step,
                                            std::span<const executor::KernelBuffer> buffers) const;

@@ -12,7 +12,8 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Create(
     std::span<const executor::KernelBuffer> buffers, bool timed) {
   auto launcher = std::make_unique<Launcher>(queue, timed);
   for (const executor::Schedule::Step& given : schedule.steps()) {
-    ENCKE_ASSIGN(Kernel* const kernel, static_cast<Kernel&>(*given.kernel).For(buffers));
+    ENCKE_ASSIGN(Kernel* const kernel,
+                 static_cast<Kernel&>(*given.kernel).For(given.call->launch(), buffers));
     Step step{*kernel, *given.call};
     ENCKE_ASSIGN(step.geometry, step.kernel.Check(given, buffers));
     const auto twin = std::ranges::find_if(launcher->steps_, [&](const Step& earlier) {

@@ -101,20 +101,6 @@ Code ExpressionPrinter::Call(const clang::CallExpr& call, bool by_value) {
   return Sequence(steps, Invoke({.function = callee, .by_value = by_value}, arguments));
 }
 
-Code ExpressionPrinter::LaunchComponent(llvm::StringRef variable, unsigned axis) {
-  const bool loops = unit_.analysis().loops_threads;
-  if (loops && variable == "threadIdx") return CastOf("uint", unit_.ThreadAxis(axis, instance_.hidden));
-  const char* query = loops && variable == "blockDim" ? kBlockSide : LaunchQuery(variable.str());
-  return CastOf("uint", CallOf(query, {{absl::StrCat(axis)}}));
-}
-
-Code ExpressionPrinter::LaunchVector(QualType type, llvm::StringRef variable) {
-  std::vector<std::string> axes;
-  for (const unsigned axis : {0, 1, 2}) axes.push_back(LaunchComponent(variable, axis).text);
-  return {
-      absl::StrCat("(", types_.DeclareMutable(type, "", {}), "){", absl::StrJoin(axes, ", "), "}")};
-}
-
 Code ExpressionPrinter::RecordFault() {
   return CallOf("atomic_cmpxchg",
                 {unit_.FaultLine(instance_.hidden), {"0"}, {absl::StrCat(diag_.Line())}});
@@ -126,7 +112,8 @@ Code ExpressionPrinter::TextureQuery(const clang::CallExpr& call) {
   if (textures.empty()) Refuse("a texture or surface object that is not among the arguments");
   const bool of_layout = call.getType()->isRecordType();
   const Code handle = RValue(*call.getArg(0));
-  Code chosen = {of_layout ? absl::StrCat("(", types_.Declare(call.getType(), "", {}), "){0}") : "0"};
+  Code chosen = {of_layout ? absl::StrCat("(", types_.Declare(call.getType(), "", {}), "){0}")
+                           : "0"};
   for (const auto& [texels, layout] : llvm::reverse(textures)) {
     chosen = Ternary(Infix(handle, "==", MemberOf(layout, "handle")), of_layout ? layout : texels,
                      chosen);

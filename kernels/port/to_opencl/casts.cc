@@ -39,7 +39,9 @@ Code ExpressionPrinter::Convert(const Code& value, QualType from, QualType to,
 
 Code ExpressionPrinter::Unconverted(const Expr& expression) {
   const auto* cast = dyn_cast<clang::CastExpr>(&expression);
-  if (cast == nullptr || !IsImplicitInC(*cast) || FindHoisted(*cast) != nullptr) return RValue(expression);
+  if (cast == nullptr || !IsImplicitInC(*cast) || FindHoisted(*cast) != nullptr)
+    return RValue(expression);
+  if (std::optional<Code> direct = LaunchArithmetic(*cast)) return *std::move(direct);
   const Expr& operand = *cast->getSubExpr();
   if (isa<clang::IntegerLiteral>(operand) && !cast->getType()->isIntegerType())
     return RValue(expression);

@@ -37,15 +37,6 @@ Code AsWritten(const Expr& expression, Code code) {
   return code;
 }
 
-// Returns the declaration if the lvalue is threadIdx, blockIdx, blockDim or gridDim.
-const clang::ValueDecl* LaunchVariable(const Expr& lvalue) {
-  const auto* ref = dyn_cast<clang::DeclRefExpr>(&Stripped(lvalue));
-  const clang::ValueDecl* named = ref != nullptr ? ref->getDecl() : nullptr;
-  return named != nullptr && IsBuiltIn(*named) && LaunchQuery(named->getNameAsString()) != nullptr
-             ? named
-             : nullptr;
-}
-
 }  // namespace
 
 std::vector<std::string> ExpressionPrinter::Parameters() {
@@ -171,6 +162,7 @@ Code ExpressionPrinter::RValue(const Expr& expression) {
   if (const Code* value = FindHoisted(expression)) return *value;
   const Expr& inner = Stripped(expression);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
+  if (std::optional<Code> direct = LaunchArithmetic(inner)) return *std::move(direct);
   if (IsAlwaysConstant(inner)) {
     if (const auto value = Evaluated(context_, inner)) return Number(inner, *value);
   }
@@ -264,13 +256,11 @@ Code ExpressionPrinter::Load(const Expr& lvalue) {
   }
   if (const auto* launch = LaunchVariable(inner))
     return LaunchVector(inner.getType(), launch->getName());
+  if (const auto part = LaunchPartOf(inner)) return CastOf("uint", LaunchValue(*part));
   const auto* member = dyn_cast<clang::MemberExpr>(&inner);
   const auto* field =
       member != nullptr ? dyn_cast<clang::FieldDecl>(member->getMemberDecl()) : nullptr;
   if (field != nullptr && !field->getType()->isReferenceType() && !member->isArrow()) {
-    if (const clang::ValueDecl* launch = LaunchVariable(*member->getBase())) {
-      return LaunchComponent(launch->getName(), field->getFieldIndex());
-    }
     const Expr& base = Stripped(*member->getBase());
     if (isa<clang::MaterializeTemporaryExpr, clang::ConditionalOperator>(base)) {
       return Access(Load(base), FindField(*field), false);

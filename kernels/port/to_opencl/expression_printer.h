@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/port/to_opencl/constants.h"
+#include "kernels/port/to_opencl/launch_variables.h"
 #include "kernels/port/to_opencl/translation_unit.h"
 
 namespace encke::kernels::to_opencl {
@@ -138,7 +139,11 @@ class ExpressionPrinter {
   Code MappedBuiltIn(const clang::CallExpr& call, const std::string& name);
   Code TextureQuery(const clang::CallExpr& call);
   Code Fence(const std::string& name);
-  Code LaunchComponent(llvm::StringRef variable, unsigned axis);
+
+  // launch_variables.cc. The value's type is any that holds it.
+  Code LaunchValue(const LaunchPart& part);
+  // Unset unless OpenCL has a more direct form.
+  std::optional<Code> LaunchArithmetic(const Expr& expression);
   Code LaunchVector(QualType type, llvm::StringRef variable);
 
   // kernel_parameters.cc. Returns the declaration, and adds what sets its pointers to the prologue.
