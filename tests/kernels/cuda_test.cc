@@ -160,9 +160,9 @@ TEST(CudaWrites, AreAssumedWhereCodeIsUnknown) {
   const v1::Reading library = ReadWith(Cuda(R"(
       #include <cub/cub.cuh>
       __global__ void k(const int* in, int* out) {
-        *out = cub::BlockReduce<int, 64>().Sum(in[threadIdx.x]);
+        *out = cub::BlockShuffle<int, 64>().Rotate(in[threadIdx.x]);
       })"));
-  EXPECT_THAT(library.diagnostics(), HasSubstr("'cub'"));
+  EXPECT_THAT(library.diagnostics(), HasSubstr("'BlockShuffle'"));
   EXPECT_EQ(Written(library.signature()), "in out");
   EXPECT_TRUE(library.signature().uses_groups());
 

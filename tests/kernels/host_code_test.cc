@@ -61,7 +61,8 @@ TEST(HostCode, IsNotFoundWhereThereIsNone) {
 TEST(HostCode, IsFoundWithoutMain) {
   for (const std::string host :
        {"#include <iostream> // gone\n", "extern \"C\" void gone() { cudaFree(0); }",
-        "__host__ void gone() {}", "void gone(int* x) { k<<<1, 1>>>(x); }", "cudaEvent_t gone;"}) {
+        "__host__ void gone() {}", "void gone(int* x) { k<<<1, 1>>>(x); }",
+        "cublasHandle_t gone;"}) {
     EXPECT_THAT(DeviceText("__global__ void k(int* x) { *x = 1; }\n" + host),
                 Not(HasSubstr("gone")));
   }

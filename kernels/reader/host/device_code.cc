@@ -88,13 +88,19 @@ class DeviceCodeExtractor {
     if (IsForLambda(program_.entry())) return true;
     if (declarations_.has_host_code || std::ranges::any_of(text_.notes.missing, is_host_header))
       return true;
+    // A function without a qualifier is device code too, unless it uses what only a host has.
+    return HasUnreachedError(/*in_device_code=*/false);
+  }
+
+  bool HasUnreachedError(bool in_device_code) const {
     if (declarations_.kernels.empty()) return false;
-    // A function without a qualifier is device code too, unless it uses what only a host has. And
-    // an error in code that this kernel does not use must not stop it.
     const Selection selection = Select(code_, text_.extra_names, declarations_, {});
     std::vector<const Declaration*> unreached;
     for (size_t i = 0; i < selection.kept.size(); ++i) {
-      if (!selection.kept[i]) unreached.push_back(&declarations_.all[i]);
+      const Declaration& declaration = declarations_.all[i];
+      if (!selection.kept[i] && declaration.has_device_qualifier == in_device_code) {
+        unreached.push_back(&declaration);
+      }
     }
     if (unreached.empty()) return false;
     return std::ranges::any_of(ErrorsIn(program_), [&](Position error) {
@@ -114,7 +120,9 @@ class DeviceCodeExtractor {
     return limits;
   }
 
-  DeviceCode Extract() const {
+  // Without host code, an unknown system header is one that device code takes from the worker.
+  DeviceCode Extract(bool has_host_code) {
+    keeps_system_headers_ = !has_host_code;
     std::set<size_t> excluded;
     for (size_t i = 0; i < declarations_.all.size(); ++i) {
       // The program's own uint64_t would clash with that of the headers.
@@ -131,7 +139,7 @@ class DeviceCodeExtractor {
       if (file.name() != kLibraryFile) CollectNames(file.text(), names);
     }
     return {std::move(best.program), std::move(names), declarations_.launched,
-            std::move(best.notes)};
+            std::move(best.notes), !best.errors.empty()};
   }
 
  private:
@@ -179,7 +187,7 @@ class DeviceCodeExtractor {
         if (library) continue;
       } else if (kind == HeaderKind::kUnknown) {
         // A header in quotes is probably the user's own, and dropping it must not alter an #if.
-        if (!include.angled && is_configurable()) continue;
+        if (include.angled ? keeps_system_headers_ : is_configurable()) continue;
         absl::StrAppend(&trial.notes, "note: ", Printable(include.spelling),
                         " was not found: if device code needs it, give its folder with -I\n");
       } else if (kind == HeaderKind::kProvided ||
@@ -248,6 +256,7 @@ class DeviceCodeExtractor {
   const Preprocessed text_;
   const TokenList code_;
   const Declarations declarations_;
+  bool keeps_system_headers_ = false;
 };
 
 }  // namespace
@@ -258,8 +267,11 @@ std::optional<DeviceCode> DeviceCodeOf(const v1::Program& program, const ScanRes
   if (const NameSet limits = extractor->OwnLimits(); !limits.empty()) {
     extractor.emplace(program, names, probe, limits);
   }
-  if (!extractor->HasHostCode()) return std::nullopt;
-  return extractor->Extract();
+  if (extractor->HasHostCode()) return extractor->Extract(/*has_host_code=*/true);
+  if (!extractor->HasUnreachedError(/*in_device_code=*/true)) return std::nullopt;
+  // If errors remain, the device's compiler gets the whole program, which it may yet accept.
+  DeviceCode rest = extractor->Extract(/*has_host_code=*/false);
+  return rest.has_errors ? std::nullopt : std::optional(std::move(rest));
 }
 
 }  // namespace encke::kernels::host

@@ -22,6 +22,7 @@ struct DeviceCode {
   NameSet launched;
   // Notes to append to any errors from Clang, on the unknown headers that were dropped.
   std::string notes;
+  bool has_errors;
 };
 
 // Unset if the program has no host code, and no error in code that its kernel does not use.
