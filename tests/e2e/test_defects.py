@@ -90,6 +90,8 @@ UNEVEN_LOOPS = {
     "for": "for (; left > 0;) total += left--",
     "do": "do total += left--; while (left > 0)",
     "goto": "again: total += left--; if (left > 0) goto again",
+    "bodiless": "do { } while (0); while (total += left, --left > 0)",
+    "lone-label": "if (n < 0) total = 0; else again: if (total += left, --left > 0) goto again",
 }
 # The reader skips the second one's loop, which only PoCL's compiler sees.
 REPEATS = {

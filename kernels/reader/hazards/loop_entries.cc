@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "absl/strings/str_cat.h"
 #include "clang/AST/Expr.h"
 #include "clang/Basic/SourceManager.h"
 #include "clang/Lex/Lexer.h"
@@ -18,6 +19,12 @@ namespace {
 
 // It takes the next statement as its body, so it fits wherever a loop does.
 constexpr std::string_view kOnce = "for (char encke_once = 1; encke_once; encke_once = 0) ";
+
+// A label may be where only one statement can stand, as after `else`. So the store before it is
+// part of a statement that ends with the labelled one.
+std::string StoreBefore(llvm::StringRef label) {
+  return absl::StrCat("if (1) { ", std::string(kOnce), "{} goto ", label.str(), "; } else ");
+}
 
 bool CallsBarrier(const clang::Stmt* statement) {
   if (statement == nullptr) return false;
@@ -60,8 +67,6 @@ Marks FindMarks(clang::ASTContext& context) {
     if (marked.empty()) marked = text;
   };
   const ReachableCode code = FindReachableCode(UserDeclarations(context));
-  // The labels that stand where another statement may be put before them.
-  std::map<const clang::LabelDecl*, const clang::Stmt*> labels;
   for (const Node& node : code.nodes) {
     if (LoopOf(*node.statement)) {
       mark(node.statement->getBeginLoc(), NeedsStore(context, *node.statement) ? kOnce : "");
@@ -69,18 +74,14 @@ Marks FindMarks(clang::ASTContext& context) {
     if (const auto* loop = llvm::dyn_cast<clang::DoStmt>(node.statement)) {
       mark(loop->getWhileLoc(), "");
     }
-    const auto* label = llvm::dyn_cast<clang::LabelStmt>(node.statement);
-    if (label != nullptr && llvm::isa<clang::CompoundStmt>(code.nodes[node.parent].statement)) {
-      labels[label->getDecl()] = label;
+    if (const auto* label = llvm::dyn_cast<clang::LabelStmt>(node.statement)) {
+      mark(label->getBeginLoc(), "");
     }
-    if (label != nullptr) mark(label->getBeginLoc(), "");
-  }
-  for (const Node& node : code.nodes) {
     const auto* jump = llvm::dyn_cast<clang::GotoStmt>(node.statement);
-    const auto label = jump != nullptr ? labels.find(jump->getLabel()) : labels.end();
-    if (label != labels.end() &&
-        sources.isBeforeInTranslationUnit(label->second->getBeginLoc(), jump->getBeginLoc())) {
-      mark(label->second->getBeginLoc(), std::string(kOnce) + "{} ");
+    const clang::LabelStmt* target = jump != nullptr ? jump->getLabel()->getStmt() : nullptr;
+    if (target != nullptr &&
+        sources.isBeforeInTranslationUnit(target->getBeginLoc(), jump->getBeginLoc())) {
+      mark(target->getBeginLoc(), StoreBefore(target->getName()));
     }
   }
   return marks;
@@ -130,21 +131,23 @@ void MarkUnseenLoops(const v1::ProgramFile& file, Marks& marks) {
   for (size_t i = 1; i < words.size(); ++i) {
     if (words[i - 1].text == "goto") labels.insert(words[i].text);
   }
-  bool may_be_in_do = false;
-  for (size_t i = 0; i + 1 < words.size(); ++i) {
+  int depth = 0;
+  // How deep in braces each `do` is that still awaits its `while`.
+  std::vector<int> open_dos;
+  for (size_t i = 1; i + 1 < words.size(); ++i) {
     const auto& [text, offset, follows_directive] = words[i];
+    const llvm::StringRef before = words[i - 1].text;
     const llvm::StringRef next = words[i + 1].text;
-    may_be_in_do |= text == "do";
-    const bool is_while =
-        text == "while" && (!may_be_in_do || HasBody(std::span(words).subspan(i + 1)));
-    if (text == "do" || ((text == "for" || is_while) && next == "(")) {
+    depth += static_cast<int>(text == "{") - static_cast<int>(text == "}");
+    if (text == "do") open_dos.push_back(depth);
+    // Directives may leave the braces unbalanced. A wrong guess then fails the build.
+    if (text == "while" && !open_dos.empty() && before != "do" && before != "else" &&
+        (depth <= open_dos.back() || before == "}") && !HasBody(std::span(words).subspan(i + 1))) {
+      open_dos.pop_back();
+    } else if (text == "do" || ((text == "for" || text == "while") && next == "(")) {
       marks.try_emplace({file.name(), offset}, kOnce);
-    } else if (next == ":" && labels.contains(text) && i > 0 && words[i - 1].text != "?") {
-      // After these words only one statement may stand, so none can be added.
-      const llvm::StringRef before = words[i - 1].text;
-      if (before != ")" && before != "else" && before != "do" && before != "case") {
-        marks.try_emplace({file.name(), offset}, std::string(kOnce) + "{} ");
-      }
+    } else if (next == ":" && labels.contains(text) && before != "?" && before != "case") {
+      marks.try_emplace({file.name(), offset}, StoreBefore(text));
     }
   }
 }
