@@ -139,8 +139,10 @@ PARTS = {
     "kernel.cu": '\ufeff#include "launch.h"\r\nstatic __global__ void k(int* x) { *x = VALUE; '
     'printf("device %.1f\\n", 1.5f); }\r\nvoid launch(int* x) { k << <1, 1 >> > (x); }\r\n',
     "part.c": "#include <cuda_runtime.h>\n"
-    "int* allocate(void) { void* new; cudaMallocManaged(&new, 4, cudaMemAttachGlobal); return new; }\n",
-    "main.cpp": "#include <cuda_runtime.h>\n#include <cuda_fp16.h>\n#include <cstdio>\n#include <launch.h>\n"
+    "int* allocate(void) { void* new; cudaMallocManaged(&new, 4, cudaMemAttachGlobal);"
+    "return new; }\n",
+    "main.cpp": "#include <cuda_runtime.h>\n#include <cuda_fp16.h>\n"
+    "#include <cstdio>\n#include <launch.h>\n"
     'extern "C" int* allocate();\nint main() { int* x = allocate(); launch(x); '
     'cudaDeviceSynchronize(); printf("%d %g\\n", *x, (float)half(0.1f)); }\n',
 }

@@ -80,6 +80,9 @@ def test_an_outside_project_runs_a_kernel_on_the_installed_programs(unsanitized,
         run(pool.folder / "build/saxpy", examples / "saxpy.cl", env=pool.environment)
         assert [job["state"] for job in pool.jobs().values()] == ["succeeded"]
         assert "Encke pool" in pool.call("exec", "clinfo", "--list").stdout
+        nvcc = pool.call("cc", "--print-toolkit").stdout.strip() + "/bin/nvcc"
+        run(nvcc, examples / "cuda_program/heat.cu", "-o", pool.folder / "heat")
+        assert "as on the host" in pool.call("exec", pool.folder / "heat").stdout
         assert "verbs" in pool.call("fabric", "run", "suite", "--list").stdout
 
 

@@ -71,6 +71,10 @@ def test_the_wheel_has_all_that_a_client_and_a_worker_need(pip, pool, build, tmp
         worker = installed.start_worker("pip", environment=driver)
         installed.run_count("--require", "kind=cpu")
         assert "Encke pool" in installed.call("exec", "clinfo", "--list").stdout
+        nvcc = installed.call("cc", "--print-toolkit").stdout.strip() + "/bin/nvcc"
+        run(nvcc, ROOT / "examples/cuda_program/heat.cu", "-o", tmp_path / "heat")
+        heat = installed.call("exec", "--require", "kind=cpu", tmp_path / "heat")
+        assert "as on the host" in heat.stdout
         worker.until("its GPU", lambda: installed.gpu("pip"))
         source = installed.write("halves.cu", HALVES)
         installed.call(

@@ -38,8 +38,8 @@ BODY
     yield from ()
 """
 
-# `yield W, value` waits for the W threads of the tile, and gives all their values. In both languages
-# W is the width of the tile that is known to be together, and M is its mask.
+# `yield W, value` waits for the W threads of the tile, and gives all their values. In both
+# languages W is the width of the tile that is known to be together, and M is its mask.
 STEPS = [
     ("v = v * 3 + t;", "v = v * 3 + t"),
     ("if (v & 2) v += 7; else v ^= t;", "v = v + 7 if v & 2 else v ^ t"),
