@@ -18,14 +18,14 @@ using namespace encke::cli;
 // The help, the man page and the completion list the commands in this order.
 void AddCommands(Syntax& program) {
   for (const auto add :
-       {AddUpCommand,       AddBrokerCommand,  AddWorkerCommand,  AddRunCommand,
-        AddExecCommand, AddCcCommand,     AddWaitCommand,    AddPortCommand,    AddCancelCommand,
-        AddForgetCommand,   AddExplainCommand, AddJobsCommand,    AddBatchCommands,
-        AddContextsCommand, AddTraceCommand,   AddTopCommand,     AddDevicesCommand,
-        AddDrainCommands,   AddClusterCommand, AddBackupCommands, AddInitCommand,
-        AddTokenCommand,    AddAuditCommand,   AddUsageCommand,   AddDoctorCommand,
-        AddBufferCommand,   AddModelCommand,   AddTuplesCommand,  AddFabricCommand,
-        AddBenchCommand,    AddManualCommand}) {
+       {AddUpCommand,      AddBrokerCommand,   AddWorkerCommand,  AddRunCommand,
+        AddExecCommand,    AddCcCommand,       AddWaitCommand,    AddPortCommand,
+        AddCancelCommand,  AddForgetCommand,   AddExplainCommand, AddJobsCommand,
+        AddBatchCommands,  AddContextsCommand, AddTraceCommand,   AddTopCommand,
+        AddDevicesCommand, AddDrainCommands,   AddClusterCommand, AddBackupCommands,
+        AddInitCommand,    AddTokenCommand,    AddAuditCommand,   AddUsageCommand,
+        AddDoctorCommand,  AddBufferCommand,   AddModelCommand,   AddTuplesCommand,
+        AddFabricCommand,  AddBenchCommand,    AddManualCommand}) {
     add(program);
   }
 }
@@ -67,7 +67,8 @@ int main(int argc, char** argv) {
 
   Invocation invocation;
   const std::vector<const char*> words = WordsToParse({argv, argv + argc});
-  const absl::Status parsed = ParseCommandLine(static_cast<int>(words.size()), words.data(), AddCommands, invocation);
+  const absl::Status parsed =
+      ParseCommandLine(static_cast<int>(words.size()), words.data(), AddCommands, invocation);
   HideTokens({argv, argv + argc});
   Outcome outcome = parsed.ok() ? invocation.action() : parsed;
   if (outcome.ok() && !OutputStatus().ok()) outcome = OutputStatus();

@@ -36,7 +36,8 @@ absl::StatusOr<ProgramPool> ProgramPool::Connect() {
   request.mutable_prefer()->Add(settings.context.prefer.begin(), settings.context.prefer.end());
   ENCKE_ASSIGN(const v1::DeviceList list, client.DescribeDevices(request));
   if (list.devices().empty()) return NoDevice(settings.context);
-  return ProgramPool{std::move(settings), std::move(client), {list.devices().begin(), list.devices().end()}};
+  return ProgramPool{
+      std::move(settings), std::move(client), {list.devices().begin(), list.devices().end()}};
 }
 
 absl::StatusOr<Context> ProgramPool::OpenContext(uint64_t number) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "client/program_pool.h"
 #include "proto/opencl_limits.h"
 #include "proto/runtimes.h"
-#include "client/program_pool.h"
 
 namespace encke::icd {
 namespace {

@@ -48,7 +48,8 @@ const char* KindMismatchAdvice(v1::Parameter::Kind kind) {
     case v1::Parameter::SAMPLER:
       return "it takes a sampler: give words such as linear,clamp_to_edge";
     default:
-      return "a job cannot pass a pipe or a texture: use a buffer, or build a whole CUDA program with "
+      return "a job cannot pass a pipe or a texture: use a buffer, or build a whole CUDA program "
+             "with "
              "`encke cc`";
   }
 }

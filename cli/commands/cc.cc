@@ -34,7 +34,8 @@ Outcome CompileCuda(const CommonFlags& /*common*/, const CcFlags& given) {
 
 void AddCcCommand(Syntax& program) {
   auto& flags = program.NewFlags<CcFlags>();
-  Syntax cc = program.Command("cc", "Build an unmodified CUDA program for the pool", CompileCuda, flags);
+  Syntax cc =
+      program.Command("cc", "Build an unmodified CUDA program for the pool", CompileCuda, flags);
   cc.Values("words", "WORD", flags.words, "The flags and the files, as for nvcc");
   cc.Footer(kCcFooter);
 }

@@ -34,8 +34,9 @@ std::string PortJson(const v1::Reading& reading) {
 Outcome PortKernel(const CommonFlags& common, const KernelFlags& flags) {
   ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags));
   ENCKE_ASSIGN(client::Sources sources, client::Sources::Read(options));
-  ENCKE_ASSIGN(const v1::Reading reading,
-               sources.ReadWith([](const v1::KernelSource& source) { return kernels::Read(source); }));
+  ENCKE_ASSIGN(const v1::Reading reading, sources.ReadWith([](const v1::KernelSource& source) {
+    return kernels::Read(source);
+  }));
   if (!reading.refusal().empty()) return Invalid(reading.refusal());
   const v1::Port& port = reading.port();
   if (common.json) {

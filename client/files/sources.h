@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/kernel.h"
-#include "absl/functional/function_ref.h"
 
 namespace encke::client {
 

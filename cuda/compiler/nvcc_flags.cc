@@ -35,9 +35,9 @@ constexpr char kWithValue[] =
 constexpr char kOneLetterFlags[] = "IDULlOo";
 
 // NVIDIA's libraries, by the start of their names.
-constexpr const char* kMissingLibraries[] = {"cublas", "cudnn", "cufft",  "curand",   "cusolver",
-                                             "cusparse", "cutensor", "nccl", "npp", "nvjpeg",
-                                             "nvrtc", "nvToolsExt"};
+constexpr const char* kMissingLibraries[] = {"cublas",   "cudnn",    "cufft",    "curand",
+                                             "cusolver", "cusparse", "cutensor", "nccl",
+                                             "npp",      "nvjpeg",   "nvrtc",    "nvToolsExt"};
 
 bool IsAmong(absl::string_view name, absl::string_view names) {
   const std::vector<absl::string_view> list = absl::StrSplit(names, ' ');
@@ -71,11 +71,13 @@ class FlagParser {
       std::optional<std::string> value;
       if (IsAmong(name, kWithValue) || IsAmong(name, kIgnoredWithValue)) {
         if (name != word) value = std::string(word.substr(name.size() + 1));
-      } else if (!is_long && !word.empty() && absl::StrContains(kOneLetterFlags, word[0]) && word != "lib") {
+      } else if (!is_long && !word.empty() && absl::StrContains(kOneLetterFlags, word[0]) &&
+                 word != "lib") {
         name = word[0];
         value = std::string(word.substr(1));
       } else {
-        return Invalid("cc does not take ", Printable(words[at]), "; `encke cc --help` lists its flags");
+        return Invalid("cc does not take ", Printable(words[at]),
+                       "; `encke cc --help` lists its flags");
       }
       if (!value && at + 1 == words.size()) return Invalid(Printable(words[at]), " needs a value");
       ENCKE_TRY(Option(name, value ? *value : words[++at]));
@@ -87,10 +89,13 @@ class FlagParser {
  private:
   bool Switch(absl::string_view name) {
     static const std::map<Goal, const char*> kGoals = {
-        {Goal::kObjects, "c compile dc device-c dw device-w"}, {Goal::kPreprocessed, "E preprocess M MM"},
-        {Goal::kDeviceLink, "dlink device-link"}, {Goal::kVersion, "V version"},
+        {Goal::kObjects, "c compile dc device-c dw device-w"},
+        {Goal::kPreprocessed, "E preprocess M MM"},
+        {Goal::kDeviceLink, "dlink device-link"},
+        {Goal::kVersion, "V version"},
         {Goal::kToolkit, "print-toolkit"}};
-    const auto goal = std::ranges::find_if(kGoals, [&](const auto& one) { return IsAmong(name, one.second); });
+    const auto goal =
+        std::ranges::find_if(kGoals, [&](const auto& one) { return IsAmong(name, one.second); });
     const std::string flag = absl::StrCat("-", name);
     if (goal != kGoals.end()) flags_.goal = goal->first;
     if (IsAmong(name, "M MM MD MMD MP")) {
@@ -124,9 +129,11 @@ class FlagParser {
     if (is("MF MT")) flags_.dependencies.insert(flags_.dependencies.end(), {"-" + name, value});
     if (is("fmad ftz")) flags_.device.push_back(absl::StrCat("--", name, "=", value));
     if (is("x")) return SetLanguage(value);
-    if (is("Xcompiler compiler-options")) std::ranges::for_each(Items(value), [&](const std::string& word) { AddHostFlag(word); });
+    if (is("Xcompiler compiler-options"))
+      std::ranges::for_each(Items(value), [&](const std::string& word) { AddHostFlag(word); });
     if (is("Xlinker linker-options")) {
-      for (const std::string& word : Items(value)) flags_.linker.insert(flags_.linker.end(), {"-Xlinker", word});
+      for (const std::string& word : Items(value))
+        flags_.linker.insert(flags_.linker.end(), {"-Xlinker", word});
     }
     for (const absl::string_view piece : absl::StrSplit(value, ',', absl::SkipEmpty())) {
       const std::string item(piece);
@@ -155,8 +162,10 @@ class FlagParser {
   }
 
   absl::Status AddLibrary(const std::string& name) {
-    if (std::ranges::any_of(kMissingLibraries, [&](const char* start) { return name.starts_with(start); })) {
-      return Invalid("cc does not have the library ", Printable(name), "; docs/cuda.md lists what it has");
+    if (std::ranges::any_of(kMissingLibraries,
+                            [&](const char* start) { return name.starts_with(start); })) {
+      return Invalid("cc does not have the library ", Printable(name),
+                     "; docs/cuda.md lists what it has");
     }
     // Clang's code needs its own OpenMP library, and with both, each would count its own threads.
     flags_.linker.push_back(name == "gomp" ? "-fopenmp" : "-l" + name);

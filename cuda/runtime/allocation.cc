@@ -15,7 +15,8 @@ cudaError_t AllocateOnHost(void** pointer, size_t bytes, Kind kind) {
     Store(pointer, nullptr);
     State& state = State::Get();
     state.commands.pool();
-    Require(kind != Kind::kManaged || bytes <= state.device.capacity_bytes(), cudaErrorMemoryAllocation);
+    Require(kind != Kind::kManaged || bytes <= state.device.capacity_bytes(),
+            cudaErrorMemoryAllocation);
     *pointer = state.host.Allocate(bytes, kind);
   });
 }
@@ -66,7 +67,8 @@ cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned /*flags*/) {
 
 cudaError_t cudaHostUnregister(void* pointer) {
   return Api([&] {
-    Require(State::Get().host.Release(pointer, Kind::kRegistered), cudaErrorHostMemoryNotRegistered);
+    Require(State::Get().host.Release(pointer, Kind::kRegistered),
+            cudaErrorHostMemoryNotRegistered);
   });
 }
 
@@ -81,7 +83,8 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t /*stream*/) {
   return Api([&] {
     State& state = State::Get();
     state.commands.context();
-    if (pointer != nullptr && !state.host.Release(pointer, Kind::kManaged)) state.device.Free(pointer);
+    if (pointer != nullptr && !state.host.Release(pointer, Kind::kManaged))
+      state.device.Free(pointer);
   });
 }
 
@@ -94,7 +97,8 @@ cudaError_t cudaFree(void* pointer) {
 }
 
 cudaError_t cudaFreeHost(void* pointer) {
-  return Api([&] { Require(pointer == nullptr || State::Get().host.Release(pointer, Kind::kPinned)); });
+  return Api(
+      [&] { Require(pointer == nullptr || State::Get().host.Release(pointer, Kind::kPinned)); });
 }
 
 cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
@@ -108,7 +112,8 @@ cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
   return Api([&] {
     void* const same = const_cast<void*>(pointer);
-    Store(attributes, cudaPointerAttributes{cudaMemoryTypeUnregistered, cudaInvalidDeviceId, nullptr, same});
+    Store(attributes,
+          cudaPointerAttributes{cudaMemoryTypeUnregistered, cudaInvalidDeviceId, nullptr, same});
     if (State::Get().device.Find(pointer)) *attributes = {cudaMemoryTypeDevice, 0, same, nullptr};
     if (const std::optional<Kind> kind = State::Get().host.KindOf(pointer)) {
       const bool managed = kind == Kind::kManaged || kind == Kind::kManagedVariable;

@@ -56,8 +56,10 @@ void FinishAtExit() {
 
 cudaError_t Api(absl::FunctionRef<void()> call) {
   if (is_forked_child) {
-    std::fputs("encke: a child of fork cannot use its parent's CUDA; fork before the first CUDA "
-               "call, or start the child afresh\n", stderr);
+    std::fputs(
+        "encke: a child of fork cannot use its parent's CUDA; fork before the first CUDA "
+        "call, or start the child afresh\n",
+        stderr);
     return last_error = cudaErrorInitializationError;
   }
   const std::lock_guard lock(api_mutex);

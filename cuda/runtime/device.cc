@@ -20,7 +20,8 @@ cudaDeviceProp Describe(const v1::Device& best, uint64_t memory_bytes) {
   found.clockRate = found.memoryClockRate = static_cast<int>(std::max(best.clock_mhz(), 1U) * 1000);
   found.maxThreadsPerBlock = static_cast<int>(std::min<uint64_t>(threads, 1024));
   found.sharedMemPerBlock = std::min(shared_bytes, 48 * kKiB);
-  found.sharedMemPerBlockOptin = found.sharedMemPerMultiprocessor = std::min(shared_bytes, 163 * kKiB);
+  found.sharedMemPerBlockOptin = found.sharedMemPerMultiprocessor =
+      std::min(shared_bytes, 163 * kKiB);
 
   // The rest are those of the compute capability, or say which calls the runtime has.
   found.major = 8;

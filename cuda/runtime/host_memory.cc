@@ -28,7 +28,8 @@ void* HostMemory::Allocate(uint64_t size_bytes, Kind kind) {
   if (size_bytes == 0) return nullptr;
   Require(size_bytes <= PTRDIFF_MAX, cudaErrorMemoryAllocation);
   // With the spare byte, a pointer to the end is never also one to the next region's start.
-  void* start = mmap(nullptr, size_bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* start =
+      mmap(nullptr, size_bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   Require(start != MAP_FAILED, cudaErrorMemoryAllocation);
   Register(start, size_bytes, kind);
   return start;
@@ -73,7 +74,9 @@ std::optional<Pointee> HostMemory::ForLaunch(const void* pointer) {
     region->copy = device_.NewArray(bytes.size());
     region->agreed.assign(bytes.size(), 0);
   }
-  const auto fills_it = [&](std::span<char> read) { return Overlap(read, bytes.data(), bytes.size()); };
+  const auto fills_it = [&](std::span<char> read) {
+    return Overlap(read, bytes.data(), bytes.size());
+  };
   // What the host sends must not replace what a kernel has written since.
   if (std::ranges::any_of(reads_, fills_it) ||
       (std::ranges::count(written_, region) > 0 && !std::ranges::equal(bytes, region->agreed))) {
@@ -86,7 +89,8 @@ std::optional<Pointee> HostMemory::ForLaunch(const void* pointer) {
 void HostMemory::SendChanges(Region& region) {
   const size_t size = region.bytes.size();
   const auto has_changed = [&](size_t at) {
-    return std::memcmp(&region.bytes[at], &region.agreed[at], std::min(kPieceBytes, size - at)) != 0;
+    return std::memcmp(&region.bytes[at], &region.agreed[at], std::min(kPieceBytes, size - at)) !=
+           0;
   };
   for (size_t start = 0; start < size; start += kPieceBytes) {
     size_t end = start;
@@ -115,8 +119,9 @@ void HostMemory::TakeChanges(Region& region) {
       const size_t width = std::min(step, start + count - at);
       if (std::memcmp(&found[at], &region.agreed[at], width) == 0) continue;
       if (std::memcmp(&region.bytes[at], &region.agreed[at], width) != 0) {
-        Stop("the host and a kernel changed the same word of managed or mapped memory, and a pool "
-             "cannot combine the two; wait for the kernel before the host writes there");
+        Stop(
+            "the host and a kernel changed the same word of managed or mapped memory, and a pool "
+            "cannot combine the two; wait for the kernel before the host writes there");
       }
       std::memcpy(&region.bytes[at], &found[at], width);
     }
@@ -147,7 +152,8 @@ void HostMemory::Synchronize() {
 
 void HostMemory::BeforeAccess(const void* start, uint64_t size_bytes) {
   const auto overlaps = [&](std::span<char> bytes) { return Overlap(bytes, start, size_bytes); };
-  if (std::ranges::any_of(reads_, overlaps) || std::ranges::any_of(written_, overlaps, &Region::bytes)) {
+  if (std::ranges::any_of(reads_, overlaps) ||
+      std::ranges::any_of(written_, overlaps, &Region::bytes)) {
     Synchronize();
   }
 }

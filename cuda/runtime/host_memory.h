@@ -1,8 +1,8 @@
 // The host's memory that a device may use: managed, pinned or registered.
 //
-// A kernel gets a copy of such a region. The runtime remembers what that copy last held. Before each
-// launch it sends the bytes that the host has changed since. At each wait it takes back the bytes
-// that kernels have changed.
+// A kernel gets a copy of such a region. The runtime remembers what that copy last held. Before
+// each launch it sends the bytes that the host has changed since. At each wait it takes back the
+// bytes that kernels have changed.
 #pragma once
 
 #include <map>
@@ -18,7 +18,8 @@ class HostMemory {
  public:
   enum class Kind { kManaged, kManagedVariable, kPinned, kRegistered };
 
-  HostMemory(CommandStream& commands, DeviceMemory& device) : commands_(commands), device_(device) {}
+  HostMemory(CommandStream& commands, DeviceMemory& device)
+      : commands_(commands), device_(device) {}
 
   // For kManaged and kPinned. Null for no bytes.
   void* Allocate(uint64_t size_bytes, Kind kind);

@@ -56,7 +56,8 @@ class CallBuilder {
     }
     launch.set_shared_bytes(shared_bytes);
     CommandStream& commands = state_.commands;
-    state_.timeline.AddLaunch(commands.Queued(commands.context().Launch(kernel, std::move(call_), arrays_)));
+    state_.timeline.AddLaunch(
+        commands.Queued(commands.context().Launch(kernel, std::move(call_), arrays_)));
     for (const void* pointer : written_) state_.host.NoteWritten(pointer);
   }
 
@@ -85,11 +86,13 @@ class CallBuilder {
       const int64_t offset = offsets_.at(extra.parameter());
       AddValue(&offset, sizeof offset);
     } else if (extra.kind() == v1::Extra::POINTER) {
-      AddPointer(ValueAt<const void*>(arguments_[extra.parameter()], extra.offset_bytes()), extra.written());
+      AddPointer(ValueAt<const void*>(arguments_[extra.parameter()], extra.offset_bytes()),
+                 extra.written());
     } else if (extra.kind() == v1::Extra::VARIABLE) {
       AddPointer(state_.modules.AddressOf(module_.variables.at(extra.variable())), extra.written());
     } else if (extra.kind() == v1::Extra::TEXELS) {
-      const auto found = state_.textures.find(ValueAt<uint64_t>(arguments_[extra.parameter()], extra.offset_bytes()));
+      const auto found = state_.textures.find(
+          ValueAt<uint64_t>(arguments_[extra.parameter()], extra.offset_bytes()));
       texture_ = found != state_.textures.end() ? found->second : Texture{};
       AddPointer(texture_.data, extra.written());
     } else {
@@ -133,7 +136,7 @@ const client::Kernel& Prepared(Modules::Function& function) {
 void CheckConfiguration(const Modules::Function& function, const Configuration& configuration) {
   const auto& [grid, block, shared_bytes, stream] = configuration;
   const cudaDeviceProp& limits = Properties();
-  const auto fits = [](dim3 size, const int (&most)[3]) {
+  const auto fits = [](dim3 size, const int(&most)[3]) {
     return std::min({size.x, size.y, size.z}) > 0 && std::cmp_less_equal(size.x, most[0]) &&
            std::cmp_less_equal(size.y, most[1]) && std::cmp_less_equal(size.z, most[2]);
   };
@@ -141,13 +144,15 @@ void CheckConfiguration(const Modules::Function& function, const Configuration& 
               std::cmp_less_equal(block.x * block.y * block.z, limits.maxThreadsPerBlock),
           cudaErrorInvalidConfiguration);
   Require(shared_bytes <= limits.sharedMemPerBlockOptin &&
-          function.compiled->signature().static_local_bytes() + shared_bytes <= limits.sharedMemPerBlockOptin);
+          function.compiled->signature().static_local_bytes() + shared_bytes <=
+              limits.sharedMemPerBlockOptin);
   State::Get().CheckStream(stream);
 }
 
 std::string Sides(dim3 size) { return absl::StrCat(size.x, "x", size.y, "x", size.z); }
 
-void Launch(const void* kernel, const Configuration& configuration, void** arguments, bool is_checked) {
+void Launch(const void* kernel, const Configuration& configuration, void** arguments,
+            bool is_checked) {
   State& state = State::Get();
   Modules::Function& function = state.modules.FindFunction(kernel);
   try {
@@ -158,11 +163,13 @@ void Launch(const void* kernel, const Configuration& configuration, void** argum
   } catch (const Error& error) {
     const auto& [grid, block, shared_bytes, stream] = configuration;
     const std::string& name = function.compiled->signature().name();
-    if (error.code == cudaErrorNoDevice) Stop(absl::StrCat("cannot run ", name, " without a device"));
+    if (error.code == cudaErrorNoDevice)
+      Stop(absl::StrCat("cannot run ", name, " without a device"));
     // An empty grid has no work that could be missed. A fault has been reported already.
     if (std::min({grid.x, grid.y, grid.z}) == 0 || error.code >= cudaErrorIllegalAddress) throw;
     Say(absl::StrCat(name, " was not launched with ", Sides(grid), " blocks of ", Sides(block),
-                     " threads and ", shared_bytes, " bytes of shared memory: ", MessageOf(error.code)));
+                     " threads and ", shared_bytes,
+                     " bytes of shared memory: ", MessageOf(error.code)));
     if (!is_checked) NoteUncheckedFailure();
     throw;
   }
@@ -173,16 +180,19 @@ void Launch(const void* kernel, const Configuration& configuration, void** argum
 
 using namespace encke::cudart;  // NOLINT(google-build-using-namespace): the API is global.
 
-unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream) {
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
+                                     cudaStream_t stream) {
   configurations.push_back({grid, block, shared_bytes, stream});
   return 0;
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming,*-reserved-identifier): Clang's code calls it.
-extern "C" unsigned __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes, cudaStream_t* stream) {
+extern "C" unsigned __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes,
+                                               cudaStream_t* stream) {
   if (configurations.empty()) Stop("a kernel was called as a plain function, without <<<...>>>");
   const Configuration& latest = configurations.back();
-  std::tie(*grid, *block, *shared_bytes, *stream) = std::tie(latest.grid, latest.block, latest.shared_bytes, latest.stream);
+  std::tie(*grid, *block, *shared_bytes, *stream) =
+      std::tie(latest.grid, latest.block, latest.shared_bytes, latest.stream);
   configurations.pop_back();
   result_is_dropped = true;
   return 0;
@@ -191,8 +201,11 @@ extern "C" unsigned __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
   const bool is_checked = !std::exchange(result_is_dropped, false);
-  const cudaError_t result = Api([&] { Launch(kernel, {grid, block, shared_bytes, stream}, arguments, is_checked); });
-  if (!is_checked && (result == cudaErrorInvalidDeviceFunction || result == cudaErrorInitializationError)) {
+  const cudaError_t result = Api([&] {
+    Launch(kernel, {grid, block, shared_bytes, stream}, arguments, is_checked);
+  });
+  if (!is_checked &&
+      (result == cudaErrorInvalidDeviceFunction || result == cudaErrorInitializationError)) {
     Stop(absl::StrCat("cannot launch a kernel: ", MessageOf(result)));
   }
   return result;
@@ -201,15 +214,19 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
   return Api([&] {
     const cudaDeviceProp& limits = Properties();
-    const size_t shared_bytes = State::Get().modules.FindFunction(kernel).compiled->signature().static_local_bytes();
+    const size_t shared_bytes =
+        State::Get().modules.FindFunction(kernel).compiled->signature().static_local_bytes();
     const int version = 10 * limits.major + limits.minor;
-    Store(attributes, cudaFuncAttributes{
-        .sharedSizeBytes = shared_bytes,
-        .maxThreadsPerBlock = limits.maxThreadsPerBlock,
-        .numRegs = limits.regsPerMultiprocessor / limits.maxThreadsPerMultiProcessor,
-        .ptxVersion = version,
-        .binaryVersion = version,
-        .maxDynamicSharedSizeBytes = static_cast<int>(limits.sharedMemPerBlockOptin - std::min(shared_bytes, limits.sharedMemPerBlockOptin))});
+    Store(attributes,
+          cudaFuncAttributes{
+              .sharedSizeBytes = shared_bytes,
+              .maxThreadsPerBlock = limits.maxThreadsPerBlock,
+              .numRegs = limits.regsPerMultiprocessor / limits.maxThreadsPerMultiProcessor,
+              .ptxVersion = version,
+              .binaryVersion = version,
+              .maxDynamicSharedSizeBytes =
+                  static_cast<int>(limits.sharedMemPerBlockOptin -
+                                   std::min(shared_bytes, limits.sharedMemPerBlockOptin))});
   });
 }
 
@@ -227,8 +244,11 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
   return Api([&] {
     Require(block_threads > 0);
     const cudaDeviceProp& limits = Properties();
-    shared_bytes += State::Get().modules.FindFunction(kernel).compiled->signature().static_local_bytes();
-    Store(blocks, std::min({limits.maxBlocksPerMultiProcessor, limits.maxThreadsPerMultiProcessor / block_threads,
-                            static_cast<int>(limits.sharedMemPerMultiprocessor / std::max<size_t>(shared_bytes, 1))}));
+    shared_bytes +=
+        State::Get().modules.FindFunction(kernel).compiled->signature().static_local_bytes();
+    Store(blocks, std::min({limits.maxBlocksPerMultiProcessor,
+                            limits.maxThreadsPerMultiProcessor / block_threads,
+                            static_cast<int>(limits.sharedMemPerMultiprocessor /
+                                             std::max<size_t>(shared_bytes, 1))}));
   });
 }

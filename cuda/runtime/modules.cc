@@ -9,8 +9,9 @@ namespace encke::cudart {
 
 Modules::Module& Modules::Add(const char* stored) {
   if (std::strncmp(stored, cuda::kModuleHeader.data(), cuda::kModuleHeader.size()) != 0) {
-    Stop("the program has an object from nvcc or from a later Encke; build it all again with this "
-         "`encke cc`");
+    Stop(
+        "the program has an object from nvcc or from a later Encke; build it all again with this "
+        "`encke cc`");
   }
   stored += cuda::kModuleHeader.size();
   cuda::ModuleSize size = 0;
@@ -19,7 +20,8 @@ Modules::Module& Modules::Add(const char* stored) {
   if (!module.description.ParseFromArray(stored + sizeof size, static_cast<int>(size))) {
     Stop("the program's kernels are damaged; build it again");
   }
-  for (const auto& variable : module.description.variables()) module.variables.push_back({&variable});
+  for (const auto& variable : module.description.variables())
+    module.variables.push_back({&variable});
   return module;
 }
 
@@ -80,7 +82,8 @@ cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol) {
 }
 
 cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
-  return Api([&] { Store(bytes, State::Get().modules.FindVariable(symbol).description->size_bytes()); });
+  return Api(
+      [&] { Store(bytes, State::Get().modules.FindVariable(symbol).description->size_bytes()); });
 }
 
 // NOLINTBEGIN(readability-identifier-naming,*-reserved-identifier): Clang's code calls these.

@@ -41,12 +41,14 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
   return cudaStreamCreate(stream);
 }
 
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/, int /*priority*/) {
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/,
+                                         int /*priority*/) {
   return cudaStreamCreate(stream);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  return Api([&] { Require(State::Get().streams.erase(stream) > 0, cudaErrorInvalidResourceHandle); });
+  return Api(
+      [&] { Require(State::Get().streams.erase(stream) > 0, cudaErrorInvalidResourceHandle); });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
@@ -85,7 +87,9 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
   return status;
 }
 
-cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, cudaEventDefault); }
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  return cudaEventCreateWithFlags(event, cudaEventDefault);
+}
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return Api([&] {
@@ -97,7 +101,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  return Api([&] { Require(State::Get().events.erase(event) > 0, cudaErrorInvalidResourceHandle); });
+  return Api(
+      [&] { Require(State::Get().events.erase(event) > 0, cudaErrorInvalidResourceHandle); });
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
@@ -130,6 +135,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
     // Programs that forget to wait mostly work on a GPU, which answers sooner than a pool.
     for (cudaEvent_t event : {start, end}) Await(event->mark->command);
     State::Get().timeline.Advance();
-    Store(milliseconds, static_cast<float>(absl::ToDoubleMilliseconds(end->mark->time - start->mark->time)));
+    Store(milliseconds,
+          static_cast<float>(absl::ToDoubleMilliseconds(end->mark->time - start->mark->time)));
   });
 }

@@ -96,7 +96,8 @@ const cudaArray& ArrayOf(cudaArray_const_t handle) {
 
 using namespace encke::cudart;  // NOLINT(google-build-using-namespace): the API is global.
 
-cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) {
+cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w,
+                                            cudaChannelFormatKind kind) {
   return {x, y, z, w, kind};
 }
 
@@ -155,7 +156,8 @@ cudaError_t cudaCreateTextureObject(cudaTextureObject_t* texture, const cudaReso
   });
 }
 
-cudaError_t cudaCreateSurfaceObject(cudaSurfaceObject_t* surface, const cudaResourceDesc* resource) {
+cudaError_t cudaCreateSurfaceObject(cudaSurfaceObject_t* surface,
+                                    const cudaResourceDesc* resource) {
   return Api([&] { Store(surface, Keep(TextureOn(resource))); });
 }
 

@@ -30,8 +30,8 @@ void Timeline::Advance() {
     // A command that failed was never reported.
     const absl::Time seen = command ? command->report().seen : absl::InfiniteFuture();
     // Programs divide by the time between two events, so it is never 0.
-    now_ = mark->time = std::max({mark->time, now_ + absl::Nanoseconds(500),
-                                  seen == absl::InfiniteFuture() ? now_ : seen});
+    now_ = mark->time = std::max(
+        {mark->time, now_ + absl::Nanoseconds(500), seen == absl::InfiniteFuture() ? now_ : seen});
   }
 }
 

@@ -1,8 +1,8 @@
 // Gives events their times, on the host's clock.
 //
 // The worker reports many commands at once, so an event's time is the latest of three: when it was
-// recorded, when its last command was reported, and the time of the event before it plus that of the
-// kernels between them.
+// recorded, when its last command was reported, and the time of the event before it plus that of
+// the kernels between them.
 #pragma once
 
 #include <deque>

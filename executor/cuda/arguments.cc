@@ -19,9 +19,11 @@ std::string BytesOfValue(const T& value) {
 
 }  // namespace
 
-absl::Status CheckArguments(std::span<const size_t> parameter_bytes, std::span<const v1::Extra> extras, const v1::Call& call, bool ported) {
+absl::Status CheckArguments(std::span<const size_t> parameter_bytes,
+                            std::span<const v1::Extra> extras, const v1::Call& call, bool ported) {
   if (std::cmp_not_equal(parameter_bytes.size() + extras.size(), call.bindings_size())) {
-    return executor::WrongArgumentCount(parameter_bytes.size() + extras.size(), call.bindings_size());
+    return executor::WrongArgumentCount(parameter_bytes.size() + extras.size(),
+                                        call.bindings_size());
   }
   for (int position = 0; std::cmp_less(position, parameter_bytes.size()); ++position) {
     const v1::Binding& binding = call.bindings(position);
@@ -87,7 +89,8 @@ absl::StatusOr<Arguments> Arguments::Of(const v1::Call& call, std::span<const v1
   for (size_t i = 0; i < extras.size(); ++i) {
     const v1::Extra& pointer = extras[i];
     if (pointer.kind() != v1::Extra::POINTER) continue;
-    const size_t size = pointer.parameter() < own ? arguments.values[pointer.parameter()].size() : 0;
+    const size_t size =
+        pointer.parameter() < own ? arguments.values[pointer.parameter()].size() : 0;
     if (size < sizeof(Address) || pointer.offset_bytes() > size - sizeof(Address)) {
       return LaunchRefused("a pointer is outside its struct");
     }

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "base/status.h"
+#include "executor/cuda/arguments.h"
 #include "executor/cuda/cubin.h"
 #include "executor/cuda/ported.h"
 #include "executor/failure.h"
 #include "executor/geometry.h"
-#include "executor/cuda/arguments.h"
 
 namespace encke::cuda {
 namespace {
@@ -97,11 +97,13 @@ class Kernel final : public executor::Kernel {
                       std::span<const executor::KernelBuffer> buffers) {
     ENCKE_TRY(SetLaunchInfo(prepared.info));
     const auto find = [&](const v1::Extra& variable) { return FindVariable(variable); };
-    ENCKE_ASSIGN(Arguments given, Arguments::Of(call, extras_, prepared.shared, slots, buffers, find));
+    ENCKE_ASSIGN(Arguments given,
+                 Arguments::Of(call, extras_, prepared.shared, slots, buffers, find));
     std::vector<void*> arguments;
     for (std::string& value : given.values) arguments.push_back(value.data());
     for (const auto& [buffer, variable, size_bytes, written] : given.variables) {
-      ENCKE_TRY(driver_.Check(driver_.queue_copy(variable, buffer, size_bytes, nullptr), "setting a variable"));
+      ENCKE_TRY(driver_.Check(driver_.queue_copy(variable, buffer, size_bytes, nullptr),
+                              "setting a variable"));
     }
     const Sizes& global = prepared.geometry.global;
     const Sizes& block = *prepared.geometry.local;
@@ -113,7 +115,8 @@ class Kernel final : public executor::Kernel {
         "launching the kernel"));
     for (const auto& [buffer, variable, size_bytes, written] : given.variables) {
       if (!written) continue;
-      ENCKE_TRY(driver_.Check(driver_.queue_copy(buffer, variable, size_bytes, nullptr), "keeping a variable"));
+      ENCKE_TRY(driver_.Check(driver_.queue_copy(buffer, variable, size_bytes, nullptr),
+                              "keeping a variable"));
     }
     return absl::OkStatus();
   }

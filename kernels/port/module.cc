@@ -36,7 +36,8 @@ class ModuleAction : public clang::SyntaxOnlyAction {
     if (!visited_.insert(&declaration).second) return;
     if (llvm::isa<clang::TranslationUnitDecl, clang::NamespaceDecl, clang::LinkageSpecDecl>(
             declaration)) {
-      for (const clang::Decl* inner : llvm::cast<clang::DeclContext>(declaration).decls()) Visit(*inner);
+      for (const clang::Decl* inner : llvm::cast<clang::DeclContext>(declaration).decls())
+        Visit(*inner);
     } else if (const auto* pattern = llvm::dyn_cast<clang::FunctionTemplateDecl>(&declaration)) {
       for (const clang::FunctionDecl* instance : pattern->specializations()) Visit(*instance);
     } else if (const auto* variables = llvm::dyn_cast<clang::VarTemplateDecl>(&declaration)) {
@@ -58,10 +59,12 @@ class ModuleAction : public clang::SyntaxOnlyAction {
     if (!initial) return std::nullopt;
     v1::Module::Variable& added = *module_.add_variables();
     added.set_name(MangledName(variable));
-    added.set_size_bytes(variable.getASTContext().getTypeSizeInChars(variable.getType()).getQuantity());
+    added.set_size_bytes(
+        variable.getASTContext().getTypeSizeInChars(variable.getType()).getQuantity());
     added.set_initial(*std::move(initial));
-    added.set_managed(llvm::any_of(variable.specific_attrs<clang::AnnotateAttr>(),
-                                   [](const auto* note) { return note->getAnnotation() == "managed"; }));
+    added.set_managed(
+        llvm::any_of(variable.specific_attrs<clang::AnnotateAttr>(),
+                     [](const auto* note) { return note->getAnnotation() == "managed"; }));
     return indexes_[&variable] = module_.variables_size() - 1;
   }
 

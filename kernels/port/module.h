@@ -1,5 +1,5 @@
-// The device pass of `encke cc`. It parses a whole file with the host's real headers, and ports each
-// kernel in it.
+// The device pass of `encke cc`. It parses a whole file with the host's real headers, and ports
+// each kernel in it.
 #pragma once
 
 #include <optional>

@@ -5,10 +5,10 @@
 #include "kernels/port/common/diagnostics.h"
 #include "kernels/port/to_cuda/to_cuda.h"
 #include "kernels/port/to_opencl/to_opencl.h"
+#include "kernels/read.h"
 #include "kernels/reader/entry.h"
 #include "kernels/reader/hazards/hazards.h"
 #include "kernels/reader/parse.h"
-#include "kernels/read.h"
 
 namespace encke::kernels {
 
@@ -24,7 +24,8 @@ v1::Port PortOf(const v1::Program& program, const v1::Signature& signature) {
     }
     const absl::StatusOr<Entry> entry = FindEntry(context, program.entry());
     if (!entry.ok() || entry->function->getDefinition() == nullptr) {
-      port.set_refusal(entry.ok() ? "the kernel has no definition" : Printable(entry.status().message()));
+      port.set_refusal(entry.ok() ? "the kernel has no definition"
+                                  : Printable(entry.status().message()));
       return;
     }
     const Original original{context, *entry->function->getDefinition(), program, signature};

@@ -1,8 +1,8 @@
 // encke-reader [MEMORY_BYTES]: takes a KernelSource on standard input and leaves a Reading on
 // standard output.
 //
-// encke-reader module CLANG ARGUMENT...: leaves a Module instead. This is the user's own compilation
-// of their own files, and so is not confined.
+// encke-reader module CLANG ARGUMENT...: leaves a Module instead. This is the user's own
+// compilation of their own files, and so is not confined.
 #include <llvm/Support/ErrorHandling.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -12,6 +12,8 @@
 #include "absl/strings/numbers.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "kernels/port/compiled_kernel.h"
+#include "kernels/port/module.h"
 #include "kernels/port/port.h"
 #include "kernels/reader/hazards/hazards.h"
 #include "kernels/reader/reader.h"
@@ -19,8 +21,6 @@
 #include "proto/defects.h"
 #include "sandbox/resources.h"
 #include "sandbox/sandbox.h"
-#include "kernels/port/compiled_kernel.h"
-#include "kernels/port/module.h"
 
 namespace {
 

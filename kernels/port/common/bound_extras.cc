@@ -139,7 +139,8 @@ std::vector<BoundExtra> FindBoundExtras(const Original& original) {
 }
 
 clang::QualType TextureLayoutType(clang::ASTContext& context) {
-  const auto found = context.getTranslationUnitDecl()->lookup(&context.Idents.get("__encke_texture"));
+  const auto found =
+      context.getTranslationUnitDecl()->lookup(&context.Idents.get("__encke_texture"));
   return context.getRecordType(found.find_first<clang::CXXRecordDecl>());
 }
 

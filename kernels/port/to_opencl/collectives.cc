@@ -103,11 +103,13 @@ Code ExpressionPrinter::CollectiveOnArrays(const std::string& name, std::vector<
   const bool of_warp = !name.starts_with("__syncthreads");
   if (of_warp) arguments.push_back(unit_.Lanes(instance_.hidden));
   const auto call = [&](const char* parameters, const char* body) {
-    const std::string text = absl::StrReplaceAll(
-        absl::StrReplaceAll(body, {{"@check", checks ? kCheckOnArrays : ""}}),
-        {{"@size", unit_.BlockSize()},
-         {"@counted", name.ends_with("and") ? "!condition[t]" : "condition[t]"},
-         {"@result", name.ends_with("and") ? "count == 0" : name.ends_with("or") ? "count != 0" : "count"}});
+    const std::string text =
+        absl::StrReplaceAll(absl::StrReplaceAll(body, {{"@check", checks ? kCheckOnArrays : ""}}),
+                            {{"@size", unit_.BlockSize()},
+                             {"@counted", name.ends_with("and") ? "!condition[t]" : "condition[t]"},
+                             {"@result", name.ends_with("and")  ? "count == 0"
+                                         : name.ends_with("or") ? "count != 0"
+                                                                : "count"}});
     const std::string list = absl::StrCat("(", of_warp ? "const uint* mask, " : "", parameters,
                                           of_warp ? ", __local uint* lanes)" : ")");
     return CallOf(unit_.Helper(name.substr(name.rfind('_') + 1), "void", list, text), arguments);
@@ -117,7 +119,8 @@ Code ExpressionPrinter::CollectiveOnArrays(const std::string& name, std::vector<
   if (name == "__encke_ballot") {
     return call("const uchar* condition, const uchar* live, uint* result", kBallotOnArrays);
   }
-  return call("const uint* word, const uint* source, const uchar* live, uint* result", kShuffleOnArrays);
+  return call("const uint* word, const uint* source, const uchar* live, uint* result",
+              kShuffleOnArrays);
 }
 
 Code ExpressionPrinter::CountThreads(const Code& condition) {
@@ -143,7 +146,8 @@ Code ExpressionPrinter::Collective(const std::string& name, std::vector<Code> ar
         absl::StrReplaceAll(
             body, {{"@announce", checks ? kAnnounce : ""}, {"@verify", checks ? kVerify : ""}}),
         {{"@rank", unit_.ThreadRank()}, {"@size", unit_.BlockSize()}});
-    const std::string parameters = absl::StrCat("(uint mask", own, ", bool live, __local uint* lanes)");
+    const std::string parameters =
+        absl::StrCat("(uint mask", own, ", bool live, __local uint* lanes)");
     return CallOf(unit_.Helper(stem, result, parameters, text), arguments);
   };
   if (name == "__syncwarp") return call("sync_warp", "void", "", kCheckedSyncBody);

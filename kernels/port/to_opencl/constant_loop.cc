@@ -28,18 +28,30 @@ bool NamesVariable(const Expr* expression, const clang::VarDecl& variable) {
 // Unset for any other operator.
 std::optional<int64_t> ApplyOperator(clang::BinaryOperatorKind kind, int64_t left, int64_t right) {
   switch (kind) {
-    case clang::BO_LT: return left < right;
-    case clang::BO_LE: return left <= right;
-    case clang::BO_GT: return left > right;
-    case clang::BO_GE: return left >= right;
-    case clang::BO_NE: return left != right;
-    case clang::BO_AddAssign: return left + right;
-    case clang::BO_SubAssign: return left - right;
-    case clang::BO_MulAssign: return left * right;
-    case clang::BO_DivAssign: return right > 0 ? std::optional(left / right) : std::nullopt;
-    case clang::BO_ShlAssign: return right < 32 ? std::optional(left << right) : std::nullopt;
-    case clang::BO_ShrAssign: return right < 32 ? std::optional(left >> right) : std::nullopt;
-    default: return std::nullopt;
+    case clang::BO_LT:
+      return left < right;
+    case clang::BO_LE:
+      return left <= right;
+    case clang::BO_GT:
+      return left > right;
+    case clang::BO_GE:
+      return left >= right;
+    case clang::BO_NE:
+      return left != right;
+    case clang::BO_AddAssign:
+      return left + right;
+    case clang::BO_SubAssign:
+      return left - right;
+    case clang::BO_MulAssign:
+      return left * right;
+    case clang::BO_DivAssign:
+      return right > 0 ? std::optional(left / right) : std::nullopt;
+    case clang::BO_ShlAssign:
+      return right < 32 ? std::optional(left << right) : std::nullopt;
+    case clang::BO_ShrAssign:
+      return right < 32 ? std::optional(left >> right) : std::nullopt;
+    default:
+      return std::nullopt;
   }
 }
 

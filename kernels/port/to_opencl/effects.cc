@@ -166,7 +166,8 @@ bool Effects::Footprint::ConflictsWith(const Footprint& other) const {
   return Clobbers(*this, other) || Clobbers(other, *this);
 }
 
-Effects::Effects(Diagnostics& diag, const clang::FunctionDecl& kernel, std::set<const void*> lockstep)
+Effects::Effects(Diagnostics& diag, const clang::FunctionDecl& kernel,
+                 std::set<const void*> lockstep)
     : diag_(diag), lockstep_(std::move(lockstep)) {
   FindEscapes(FindReachableCode({&kernel}));
   Of(kernel);

@@ -87,7 +87,8 @@ class FunctionPrinter {
   void HoistLogical(const clang::BinaryOperator& operation);
   void HoistCall(const clang::CallExpr& call, const clang::FunctionDecl& callee);
   void HoistLockstep(const Expr& access);
-  void CallOnArrays(const clang::CallExpr& call, const clang::FunctionDecl& callee, std::vector<Code> arguments);
+  void CallOnArrays(const clang::CallExpr& call, const clang::FunctionDecl& callee,
+                    std::vector<Code> arguments);
   // Has the live threads evaluate the operands now, and returns them.
   std::vector<Code> Evaluate(const std::vector<const Expr*>& operands);
   void Barrier();

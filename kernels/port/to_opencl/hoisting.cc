@@ -77,9 +77,10 @@ std::vector<Code> FunctionPrinter::Evaluate(const std::vector<const Expr*>& oper
     Steps steps;
     for (const Expr* operand : operands) {
       const std::optional<clang::APValue> value = Evaluated(context_, *operand);
-      results.push_back(value && operand->isPRValue() && !exprs_.loops_threads()
-                            ? Literal(types_, *value, operand->getType())
-                            : exprs_.Spill(exprs_.Operand(*operand), OperandType(context_, *operand), steps));
+      results.push_back(
+          value && operand->isPRValue() && !exprs_.loops_threads()
+              ? Literal(types_, *value, operand->getType())
+              : exprs_.Spill(exprs_.Operand(*operand), OperandType(context_, *operand), steps));
     }
     Emit(steps);
   });
@@ -154,7 +155,8 @@ void FunctionPrinter::CallOnArrays(const clang::CallExpr& call, const clang::Fun
   arguments.push_back({live_});
   Code result;
   if (!call.getType()->isVoidType()) {
-    result = Loaded(exprs_.Temporary(callee.getReturnType(), exprs_.Unknowns(callee.getReturnType())));
+    result =
+        Loaded(exprs_.Temporary(callee.getReturnType(), exprs_.Unknowns(callee.getReturnType())));
     arguments.push_back({result.text});
   }
   std::ranges::transform(arguments, arguments.begin(), ArrayOf);

@@ -18,9 +18,9 @@ std::string ExpressionPrinter::KernelParameter(const clang::ParmVarDecl& paramet
   const auto point = [&](const Code& pointer, QualType held, const std::string& buffer,
                          size_t offset) {
     CheckPointsToData(held, parameter);
-    unit_.AddToPrologue(absl::Substitute(
-        "$0 = ($1)((__global uchar*)$2 + $3);", pointer.text,
-        types_.DeclareMutable(held, "", Slots{kGlobal}), buffer, unit_.BoundName(offset)));
+    unit_.AddToPrologue(absl::Substitute("$0 = ($1)((__global uchar*)$2 + $3);", pointer.text,
+                                         types_.DeclareMutable(held, "", Slots{kGlobal}), buffer,
+                                         unit_.BoundName(offset)));
   };
   const std::vector<BoundExtra>& bound = unit_.analysis().bound;
   const auto is_own = [&](size_t index, v1::Extra::Kind kind) {

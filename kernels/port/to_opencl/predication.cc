@@ -79,7 +79,9 @@ void FunctionPrinter::InScope(const std::function<void()>& print) {
 bool FunctionPrinter::MayOutliveBlock(const clang::VarDecl& variable) {
   if (!exprs_.loops_threads() || live_block_->own.empty()) return true;
   const auto only_names = [&](const Stmt* statement) { return OnlyNames(*statement, variable); };
-  const auto uses = [&](const Stmt* statement) { return effects_.Of(*statement).reads.contains(&variable); };
+  const auto uses = [&](const Stmt* statement) {
+    return effects_.Of(*statement).reads.contains(&variable);
+  };
   return !live_block_->later.empty() &&
          (!variable.getType()->isScalarType() || effects_.Escapes(&variable) ||
           !llvm::all_of(live_block_->own, only_names) || llvm::any_of(live_block_->later, uses));
@@ -88,7 +90,8 @@ bool FunctionPrinter::MayOutliveBlock(const clang::VarDecl& variable) {
 void FunctionPrinter::PredicatedBody(const Stmt& body) {
   std::vector<const Stmt*> statements = ChildrenOf(body);
   const bool loops = exprs_.loops_threads();
-  if (!statements.empty() && isa<clang::ReturnStmt>(statements.back())) last_return_ = statements.back();
+  if (!statements.empty() && isa<clang::ReturnStmt>(statements.back()))
+    last_return_ = statements.back();
   if (is_kernel_) {
     const auto stays = [&](const Stmt* statement) {
       return !loops && !Contains<clang::ReturnStmt>(statement) &&
@@ -97,7 +100,8 @@ void FunctionPrinter::PredicatedBody(const Stmt& body) {
     const auto first = std::ranges::find_if_not(statements, stays);
     std::for_each(statements.begin(), first, [&](const Stmt* statement) { Statement(statement); });
     statements.erase(statements.begin(), first);
-    if (!loops) Line("// A thread that returns, or skips a branch, must still come to the barriers.");
+    if (!loops)
+      Line("// A thread that returns, or skips a branch, must still come to the barriers.");
     live_ = NewFlag("live", {"true"});
     EmitForAll(exprs_.parameter_copies());
   } else if (loops) {
@@ -115,7 +119,8 @@ void FunctionPrinter::PredicatedBody(const Stmt& body) {
   const bool gives = !ResultType()->isVoidType();
   if (gives && loops) {
     const std::string name = scopes_.Hoisted("result");
-    predication_parameters_.push_back(types_.DeclareMutable(ResultType(), name + "[]", instance_.result));
+    predication_parameters_.push_back(
+        types_.DeclareMutable(ResultType(), name + "[]", instance_.result));
     result_ = {OfThread(name)};
   } else if (gives) {
     result_ = exprs_.Temporary(ResultType(), instance_.result, "result");
@@ -191,15 +196,15 @@ void FunctionPrinter::Collective(const Stmt& statement) {
     }
   } else {
     InScope([&] {
-    if (const auto* choice = dyn_cast<clang::IfStmt>(&statement)) {
-      CollectiveIf(*choice);
-    } else if (const std::optional<Loop> loop = LoopOf(statement)) {
-      CollectiveLoop(*loop);
-    } else if (isa<clang::CompoundStmt>(statement)) {
-      PredicatedContents(&statement);
-    } else {
-      Refuse("a barrier or a warp's operation within a switch, which some threads may skip,");
-    }
+      if (const auto* choice = dyn_cast<clang::IfStmt>(&statement)) {
+        CollectiveIf(*choice);
+      } else if (const std::optional<Loop> loop = LoopOf(statement)) {
+        CollectiveLoop(*loop);
+      } else if (isa<clang::CompoundStmt>(statement)) {
+        PredicatedContents(&statement);
+      } else {
+        Refuse("a barrier or a warp's operation within a switch, which some threads may skip,");
+      }
     });
   }
 }
@@ -246,28 +251,31 @@ void FunctionPrinter::CollectiveLoop(const Loop& loop) {
   }
   // The warp that would end the wait may come after this loop.
   if (HasLockstep(effects_, loop.condition, /*write=*/false) &&
-      !HasLockstep(effects_, loop.body, /*write=*/true) && !effects_.Of(*loop.body).waits_for_block &&
+      !HasLockstep(effects_, loop.body, /*write=*/true) &&
+      !effects_.Of(*loop.body).waits_for_block &&
       (loop.step == nullptr || !effects_.Of(*loop.step).Writes())) {
     Refuse("a loop that waits for another warp to write volatile shared memory");
   }
   Predicated(loop.setup);
   const bool continues = JumpsOut(loop.body, /*breaks=*/false);
   const llvm::SaveAndRestore left(break_flag_, NewFlag("left_loop", {"false"}));
-  const llvm::SaveAndRestore waiting(continue_flag_, continues ? NewFlag("ended_round", {"false"}) : "");
+  const llvm::SaveAndRestore waiting(continue_flag_,
+                                     continues ? NewFlag("ended_round", {"false"}) : "");
   const auto test = [&] {
     if (loop.condition == nullptr) return;
     const Code fails = Live(Prefixed("!", CollectiveCondition(*loop.condition)));
     EmitForAll({Infix({break_flag_}, "|=", fails), Infix({live_}, "&=", {"!" + break_flag_})});
   };
   if (!loop.tests_last) test();
-  Open(exprs_.loops_threads()
-           ? absl::StrCat("while (", exprs_.AnyLive({live_}).text, ")")
-           : absl::StrCat("for (; ", exprs_.CountThreads({live_}).text, "; ", StepWithBarrier(""), ")"));
+  Open(exprs_.loops_threads() ? absl::StrCat("while (", exprs_.AnyLive({live_}).text, ")")
+                              : absl::StrCat("for (; ", exprs_.CountThreads({live_}).text, "; ",
+                                             StepWithBarrier(""), ")"));
   InScope([&] {
-  Predicated({loop.range_variable});
-  PredicatedContents(loop.body);
+    Predicated({loop.range_variable});
+    PredicatedContents(loop.body);
   });
-  if (continues) EmitForAll({Infix({live_}, "|=", {continue_flag_}), {continue_flag_ + " = false"}});
+  if (continues)
+    EmitForAll({Infix({live_}, "|=", {continue_flag_}), {continue_flag_ + " = false"}});
   Predicated({loop.step});
   test();
   Close();

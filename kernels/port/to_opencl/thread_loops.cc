@@ -1,10 +1,10 @@
 #include "kernels/port/to_opencl/thread_loops.h"
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "kernels/port/to_opencl/syntax.h"
 #include "proto/defects.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -28,7 +28,8 @@ std::string ThreadLoopMacros() {
 )c";
 }
 
-void AddThreadLoop(std::vector<std::string>& lines, const std::vector<std::string>& body, int indent) {
+void AddThreadLoop(std::vector<std::string>& lines, const std::vector<std::string>& body,
+                   int indent) {
   const std::string margin(2 * indent, ' ');
   if (!lines.empty() && lines.back().ends_with(kEndOfLoop)) {
     lines.pop_back();
@@ -36,7 +37,8 @@ void AddThreadLoop(std::vector<std::string>& lines, const std::vector<std::strin
     lines.push_back(absl::StrCat(margin, kForEachThread, " {"));
   }
   const auto names_axis = [](const std::string& line) {
-    return llvm::any_of(kThreadAxes, [&](const char* axis) { return absl::StrContains(line, axis); });
+    return llvm::any_of(kThreadAxes,
+                        [&](const char* axis) { return absl::StrContains(line, axis); });
   };
   if (llvm::any_of(body, names_axis)) {
     *std::find_if(lines.rbegin(), lines.rend(), [](const std::string& line) {
@@ -70,8 +72,9 @@ bool OnlyNames(const Stmt& statement, const clang::VarDecl& variable) {
     if (is_it(child)) return reads || TargetOf(statement) == child;
     // The result of an assignment is the variable again, which a reference could keep.
     const Expr* target = TargetOf(*child);
-    const bool passes_on = target != nullptr && is_it(target) && llvm::cast<Expr>(child)->isGLValue() &&
-                           !reads && isa<Expr, clang::DeclStmt>(statement);
+    const bool passes_on = target != nullptr && is_it(target) &&
+                           llvm::cast<Expr>(child)->isGLValue() && !reads &&
+                           isa<Expr, clang::DeclStmt>(statement);
     return !passes_on && OnlyNames(*child, variable);
   });
 }

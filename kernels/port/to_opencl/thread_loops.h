@@ -1,8 +1,8 @@
 // The form of a port that has no barriers, for runtimes that may miscompile those.
 //
-// It is the predicated form, with one work-item in place of a block. Whatever the threads do between
-// two barriers becomes a loop over them, and what a thread keeps from one such loop to the next
-// becomes an element of an array.
+// It is the predicated form, with one work-item in place of a block. Whatever the threads do
+// between two barriers becomes a loop over them, and what a thread keeps from one such loop to the
+// next becomes an element of an array.
 #pragma once
 
 #include <string>
@@ -23,7 +23,8 @@ inline constexpr char kBlockSide[] = "ENCKE_SIDE";
 std::string ThreadLoopMacros();
 
 // Appends a loop over the threads. If `lines` end with one, the body joins that.
-void AddThreadLoop(std::vector<std::string>& lines, const std::vector<std::string>& body, int indent);
+void AddThreadLoop(std::vector<std::string>& lines, const std::vector<std::string>& body,
+                   int indent);
 
 // The declarator of an array with an element for each thread, and the current thread's element.
 std::string ForAllThreads(const std::string& name);

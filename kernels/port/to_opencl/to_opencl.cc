@@ -62,7 +62,8 @@ std::string BarrierFreeText(const Analysis& analysis, const v1::Port& port, Diag
   try {
     const v1::Port other = PrintToFixedPoint(analysis, diag);
     const auto kind = &v1::Extra::kind;
-    const bool takes_same_calls = other.program().entry() == port.program().entry() &&
+    const bool takes_same_calls =
+        other.program().entry() == port.program().entry() &&
         std::ranges::equal(other.program().extras(), port.program().extras(), {}, kind, kind);
     return takes_same_calls ? other.program().files(0).text() : "";
   } catch (const Refusal&) {
@@ -80,7 +81,8 @@ v1::Port Translate(const Original& original) {
     Inference inference;
     Effects effects(diag, original.kernel, lockstep);
     const Convergence convergence = ProveConvergence(diag, effects, original.kernel);
-    v1::Port port = PrintToFixedPoint({original, bound, inference, effects, convergence, false}, diag);
+    v1::Port port =
+        PrintToFixedPoint({original, bound, inference, effects, convergence, false}, diag);
     if (!std::ranges::includes(lockstep, inference.lockstep())) {
       lockstep.insert(inference.lockstep().begin(), inference.lockstep().end());
       continue;
@@ -108,12 +110,14 @@ v1::Port PortToOpenCl(const Original& original) {
   v1::Port port = Translate(original);
   v1::Program& program = *port.mutable_program();
   const std::string where = FileAndLine(original.context, original.kernel.getLocation());
-  const std::string opening = absl::StrCat("// Ported from the CUDA kernel at ", where, ".\n",
-                                           arithmetic.contracts ? "" : "#pragma OPENCL FP_CONTRACT OFF\n");
+  const std::string opening =
+      absl::StrCat("// Ported from the CUDA kernel at ", where, ".\n",
+                   arithmetic.contracts ? "" : "#pragma OPENCL FP_CONTRACT OFF\n");
   program.mutable_files(0)->mutable_text()->insert(0, opening);
   if (arithmetic.flushes) program.add_build_options("-cl-denorms-are-zero");
   if (const std::string error = FirstErrorIn(program, program.files(0).text()); !error.empty()) {
-    throw Refusal{absl::StrCat("what OpenCL C does not allow (", error, ") in the kernel at ", where)};
+    throw Refusal{
+        absl::StrCat("what OpenCL C does not allow (", error, ") in the kernel at ", where)};
   }
   if (program.barrier_free().empty()) return port;
   program.mutable_barrier_free()->insert(0, opening);

@@ -1,10 +1,10 @@
 #include "kernels/port/to_opencl/translation_unit.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "kernels/port/to_opencl/constants.h"
 #include "kernels/port/to_opencl/function_printer.h"
 #include "kernels/reader/ast.h"
-#include "absl/strings/substitute.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -68,7 +68,8 @@ TranslationUnit::TranslationUnit(const Analysis& known)
 
 v1::Port TranslationUnit::Print() {
   const clang::FunctionDecl& kernel = analysis_.original.kernel;
-  Specialization spec{.function = &kernel, .predicated = analysis_.convergence.predicated() || analysis_.loops_threads};
+  Specialization spec{.function = &kernel,
+                      .predicated = analysis_.convergence.predicated() || analysis_.loops_threads};
   for (const clang::ParmVarDecl* parameter : kernel.parameters()) {
     const Diagnostics::Scope scope(diag_, parameter->getLocation());
     spec.operands.emplace_back(types_.SlotCount(parameter->getType()), kGlobal);
@@ -86,8 +87,9 @@ v1::Port TranslationUnit::Print() {
   program.mutable_extras()->Add(extras_.begin(), extras_.end());
   v1::ProgramFile& file = *program.add_files();
   file.set_name("port.cl");
-  file.set_text(absl::StrCat(Pragmas(diag_), analysis_.loops_threads ? ThreadLoopMacros() : "", "\n", types_.definitions(), tables_text_,
-                             helpers_text_, functions_text_, kernel_text));
+  file.set_text(absl::StrCat(Pragmas(diag_), analysis_.loops_threads ? ThreadLoopMacros() : "",
+                             "\n", types_.definitions(), tables_text_, helpers_text_,
+                             functions_text_, kernel_text));
   return port;
 }
 
@@ -127,7 +129,9 @@ std::string TranslationUnit::ThreadRank() {
 
 std::string TranslationUnit::BlockSize() {
   const char* side = analysis_.loops_threads ? kBlockSide : "get_local_size";
-  return Helper("size", "uint", "(void)", absl::Substitute("{ return $0(0) * $0(1) * $0(2); }", side)) + "()";
+  return Helper("size", "uint", "(void)",
+                absl::Substitute("{ return $0(0) * $0(1) * $0(2); }", side)) +
+         "()";
 }
 
 size_t TranslationUnit::AddHidden(const clang::VarDecl& variable, const std::string& name,

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "kernels/port/common/bound_extras.h"
 #include "kernels/port/common/original.h"
 #include "kernels/port/to_opencl/code.h"
 #include "kernels/port/to_opencl/convergence.h"
-#include "kernels/port/to_opencl/type_printer.h"
-#include "kernels/port/common/bound_extras.h"
 #include "kernels/port/to_opencl/thread_loops.h"
+#include "kernels/port/to_opencl/type_printer.h"
 
 namespace encke::kernels::to_opencl {
 
