@@ -3,6 +3,7 @@
 #include <openssl/crypto.h>
 
 #include "absl/strings/str_join.h"
+#include "base/clock.h"
 #include "base/status.h"
 
 namespace encke::client {
@@ -34,7 +35,12 @@ absl::StatusOr<ProgramPool> ProgramPool::Connect() {
   v1::ListDevicesRequest request;
   request.mutable_require()->Add(settings.context.require.begin(), settings.context.require.end());
   request.mutable_prefer()->Add(settings.context.prefer.begin(), settings.context.prefer.end());
-  ENCKE_ASSIGN(const v1::DeviceList list, client.DescribeDevices(request));
+  ENCKE_ASSIGN(v1::DeviceList list, client.DescribeDevices(request));
+  const absl::Time deadline = After(settings.context.device_timeout);
+  while (list.devices().empty() && list.worker_is_starting() && Now() < deadline) {
+    PauseFor(absl::Milliseconds(100));
+    ENCKE_ASSIGN(list, client.DescribeDevices(request));
+  }
   if (list.devices().empty()) return NoDevice(settings.context);
   return ProgramPool{
       std::move(settings), std::move(client), {list.devices().begin(), list.devices().end()}};

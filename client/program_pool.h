@@ -11,8 +11,8 @@
 namespace encke::client {
 
 struct ProgramPool {
-  // Fails unless some device is eligible. The result must never be destroyed, since a program may
-  // use it in its exit handlers.
+  // Fails unless some device is eligible, after any worker that is starting. The result must never
+  // be destroyed, since a program may use it in its exit handlers.
   static absl::StatusOr<ProgramPool> Connect();
 
   // The first has the program's id, and the others have their `number` after it.

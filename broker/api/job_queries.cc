@@ -303,6 +303,16 @@ absl::StatusOr<v1::DeviceList> SelectDevices(Core& core, const v1::ListDevicesRe
   return list;
 }
 
+bool HasWorkerWithoutDevice(Core& core) {
+  const Scheduler& scheduler = core.Settle(Now());
+  std::set<std::string> offering;
+  for (const auto& [id, device] : scheduler.pool().devices())
+    offering.insert(device.description.worker());
+  return std::ranges::any_of(scheduler.catalog().workers(), [&](const auto& worker) {
+    return !worker.second.leaving() && !offering.contains(worker.first);
+  });
+}
+
 absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& request) {
   const std::string& name = request.name();
   const auto named = [&] {

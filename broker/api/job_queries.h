@@ -27,6 +27,7 @@ absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,
 
 v1::DeviceList ListDevices(Core& core);
 absl::StatusOr<v1::DeviceList> SelectDevices(Core& core, const v1::ListDevicesRequest& request);
+bool HasWorkerWithoutDevice(Core& core);
 absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& request);
 
 }  // namespace encke::broker

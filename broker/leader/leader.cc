@@ -97,7 +97,10 @@ void Leader::AddMethods(rpc::Methods& methods) {
   methods[Method("ListDevices")] =
       Unary<v1::ListDevicesRequest>([this](const StreamPtr& stream, const auto& request) {
         absl::StatusOr<v1::DeviceList> list = SelectDevices(core_, request);
-        if (list.ok()) *list->mutable_lost() = lost_workers_.List(Now());
+        if (list.ok()) {
+          *list->mutable_lost() = lost_workers_.List(Now());
+          list->set_worker_is_starting(HasWorkerWithoutDevice(core_));
+        }
         Reply<v1::DeviceList>(*stream, list);
       });
   interceptor_.Wrap(methods);

@@ -48,7 +48,7 @@ Words operator+(Words first, const Words& second) {
 std::optional<std::filesystem::path> FindProgram(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
   for (const absl::string_view folder : absl::StrSplit(GetEnv("PATH"), ':', absl::SkipEmpty())) {
-    const std::filesystem::path path = std::filesystem::path(std::string(folder)) / name;
+    std::filesystem::path path = std::filesystem::path(std::string(folder)) / name;
     if (access(path.c_str(), X_OK) == 0) return path;
   }
   return std::nullopt;

@@ -10,6 +10,16 @@ namespace {
 using Stream = std::optional<cudaStream_t>;
 constexpr Stream kBlocking;
 
+// Many programs never look at what a copy returns. A fault or a lack of devices is already
+// reported.
+cudaError_t CopyApi(absl::FunctionRef<void()> call) {
+  const cudaError_t result = Api(call);
+  if (result != cudaSuccess && result != cudaErrorNoDevice && result < cudaErrorIllegalAddress) {
+    Say(std::string("a copy or a set was not done: ") + MessageOf(result));
+  }
+  return result;
+}
+
 // The addresses tell where each side is, and so `kind` is only checked.
 void CopyIn(Stream stream, Rows to, Rows from, cudaExtent extent, cudaMemcpyKind kind) {
   State& state = State::Get();
@@ -72,17 +82,17 @@ void CopyBox(Stream stream, const cudaMemcpy3DParms* copy) {
 }  // namespace
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  return Api([&] { CopyIn(kBlocking, {to}, {from}, {bytes, 1, 1}, kind); });
+  return CopyApi([&] { CopyIn(kBlocking, {to}, {from}, {bytes, 1, 1}, kind); });
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  return Api([&] { CopyIn(stream, {to}, {from}, {bytes, 1, 1}, kind); });
+  return CopyApi([&] { CopyIn(stream, {to}, {from}, {bytes, 1, 1}, kind); });
 }
 
 cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device,
                            size_t bytes) {
-  return Api([&] {
+  return CopyApi([&] {
     Require(to_device == 0 && from_device == 0, cudaErrorInvalidDevice);
     CopyIn(kBlocking, {to}, {from}, {bytes, 1, 1}, cudaMemcpyDeviceToDevice);
   });
@@ -90,7 +100,7 @@ cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_d
 
 cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
                                 size_t bytes, cudaStream_t stream) {
-  return Api([&] {
+  return CopyApi([&] {
     Require(to_device == 0 && from_device == 0, cudaErrorInvalidDevice);
     CopyIn(stream, {to}, {from}, {bytes, 1, 1}, cudaMemcpyDeviceToDevice);
   });
@@ -98,7 +108,7 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
 
 cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                          size_t width, size_t height, cudaMemcpyKind kind) {
-  return Api([&] {
+  return CopyApi([&] {
     CopyIn(kBlocking, {to, to_pitch}, {from, from_pitch}, {width, height, 1}, kind);
   });
 }
@@ -106,65 +116,71 @@ cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t fro
 cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                               size_t width, size_t height, cudaMemcpyKind kind,
                               cudaStream_t stream) {
-  return Api([&] { CopyIn(stream, {to, to_pitch}, {from, from_pitch}, {width, height, 1}, kind); });
+  return CopyApi([&] {
+    CopyIn(stream, {to, to_pitch}, {from, from_pitch}, {width, height, 1}, kind);
+  });
 }
 
 cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* copy) {
-  return Api([&] { CopyBox(kBlocking, copy); });
+  return CopyApi([&] { CopyBox(kBlocking, copy); });
 }
 
 cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* copy, cudaStream_t stream) {
-  return Api([&] { CopyBox(stream, copy); });
+  return CopyApi([&] { CopyBox(stream, copy); });
 }
 
 cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
                                cudaMemcpyKind kind) {
-  return Api([&] {
+  return CopyApi([&] {
     CopyIn(kBlocking, InSymbol(symbol, offset, bytes), {from}, {bytes, 1, 1}, kind);
   });
 }
 
 cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
                                     size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
-  return Api([&] { CopyIn(stream, InSymbol(symbol, offset, bytes), {from}, {bytes, 1, 1}, kind); });
+  return CopyApi([&] {
+    CopyIn(stream, InSymbol(symbol, offset, bytes), {from}, {bytes, 1, 1}, kind);
+  });
 }
 
 cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
                                  cudaMemcpyKind kind) {
-  return Api([&] {
+  return CopyApi([&] {
     CopyIn(kBlocking, {to}, InSymbol(symbol, offset, bytes), {bytes, 1, 1}, kind);
   });
 }
 
 cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
                                       cudaMemcpyKind kind, cudaStream_t stream) {
-  return Api([&] { CopyIn(stream, {to}, InSymbol(symbol, offset, bytes), {bytes, 1, 1}, kind); });
+  return CopyApi([&] {
+    CopyIn(stream, {to}, InSymbol(symbol, offset, bytes), {bytes, 1, 1}, kind);
+  });
 }
 
 cudaError_t cudaMemcpyToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t bytes,
                               cudaMemcpyKind kind) {
-  return Api([&] { CopyIn(kBlocking, InArray(to, {x, y}), {from}, {bytes, 1, 1}, kind); });
+  return CopyApi([&] { CopyIn(kBlocking, InArray(to, {x, y}), {from}, {bytes, 1, 1}, kind); });
 }
 
 cudaError_t cudaMemcpyToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from,
                                    size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
-  return Api([&] { CopyIn(stream, InArray(to, {x, y}), {from}, {bytes, 1, 1}, kind); });
+  return CopyApi([&] { CopyIn(stream, InArray(to, {x, y}), {from}, {bytes, 1, 1}, kind); });
 }
 
 cudaError_t cudaMemcpyFromArray(void* to, cudaArray_const_t from, size_t x, size_t y, size_t bytes,
                                 cudaMemcpyKind kind) {
-  return Api([&] { CopyIn(kBlocking, {to}, InArray(from, {x, y}), {bytes, 1, 1}, kind); });
+  return CopyApi([&] { CopyIn(kBlocking, {to}, InArray(from, {x, y}), {bytes, 1, 1}, kind); });
 }
 
 cudaError_t cudaMemcpyFromArrayAsync(void* to, cudaArray_const_t from, size_t x, size_t y,
                                      size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
-  return Api([&] { CopyIn(stream, {to}, InArray(from, {x, y}), {bytes, 1, 1}, kind); });
+  return CopyApi([&] { CopyIn(stream, {to}, InArray(from, {x, y}), {bytes, 1, 1}, kind); });
 }
 
 cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* from,
                                 size_t from_pitch, size_t width, size_t height,
                                 cudaMemcpyKind kind) {
-  return Api([&] {
+  return CopyApi([&] {
     const cudaExtent extent{width, height, 1};
     CopyIn(kBlocking, InArray(to, {x, y}, extent), {from, from_pitch}, extent, kind);
   });
@@ -173,7 +189,7 @@ cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* 
 cudaError_t cudaMemcpy2DToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from,
                                      size_t from_pitch, size_t width, size_t height,
                                      cudaMemcpyKind kind, cudaStream_t stream) {
-  return Api([&] {
+  return CopyApi([&] {
     const cudaExtent extent{width, height, 1};
     CopyIn(stream, InArray(to, {x, y}, extent), {from, from_pitch}, extent, kind);
   });
@@ -181,7 +197,7 @@ cudaError_t cudaMemcpy2DToArrayAsync(cudaArray_t to, size_t x, size_t y, const v
 
 cudaError_t cudaMemcpy2DFromArray(void* to, size_t to_pitch, cudaArray_const_t from, size_t x,
                                   size_t y, size_t width, size_t height, cudaMemcpyKind kind) {
-  return Api([&] {
+  return CopyApi([&] {
     const cudaExtent extent{width, height, 1};
     CopyIn(kBlocking, {to, to_pitch}, InArray(from, {x, y}, extent), extent, kind);
   });
@@ -190,7 +206,7 @@ cudaError_t cudaMemcpy2DFromArray(void* to, size_t to_pitch, cudaArray_const_t f
 cudaError_t cudaMemcpy2DFromArrayAsync(void* to, size_t to_pitch, cudaArray_const_t from, size_t x,
                                        size_t y, size_t width, size_t height, cudaMemcpyKind kind,
                                        cudaStream_t stream) {
-  return Api([&] {
+  return CopyApi([&] {
     const cudaExtent extent{width, height, 1};
     CopyIn(stream, {to, to_pitch}, InArray(from, {x, y}, extent), extent, kind);
   });
@@ -199,7 +215,7 @@ cudaError_t cudaMemcpy2DFromArrayAsync(void* to, size_t to_pitch, cudaArray_cons
 cudaError_t cudaMemcpy2DArrayToArray(cudaArray_t to, size_t to_x, size_t to_y,
                                      cudaArray_const_t from, size_t from_x, size_t from_y,
                                      size_t width, size_t height, cudaMemcpyKind kind) {
-  return Api([&] {
+  return CopyApi([&] {
     const cudaExtent extent{width, height, 1};
     CopyIn(kBlocking, InArray(to, {to_x, to_y}, extent), InArray(from, {from_x, from_y}, extent),
            extent, kind);
@@ -207,27 +223,27 @@ cudaError_t cudaMemcpy2DArrayToArray(cudaArray_t to, size_t to_x, size_t to_y,
 }
 
 cudaError_t cudaMemset(void* to, int value, size_t bytes) {
-  return Api([&] { FillIn(kBlocking, {to}, value, {bytes, 1, 1}); });
+  return CopyApi([&] { FillIn(kBlocking, {to}, value, {bytes, 1, 1}); });
 }
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
-  return Api([&] { FillIn(stream, {to}, value, {bytes, 1, 1}); });
+  return CopyApi([&] { FillIn(stream, {to}, value, {bytes, 1, 1}); });
 }
 
 cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {
-  return Api([&] { FillIn(kBlocking, {to, pitch}, value, {width, height, 1}); });
+  return CopyApi([&] { FillIn(kBlocking, {to, pitch}, value, {width, height, 1}); });
 }
 
 cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
                               cudaStream_t stream) {
-  return Api([&] { FillIn(stream, {to, pitch}, value, {width, height, 1}); });
+  return CopyApi([&] { FillIn(stream, {to, pitch}, value, {width, height, 1}); });
 }
 
 cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
-  return Api([&] { FillIn(kBlocking, InPitched(to, {}), value, extent); });
+  return CopyApi([&] { FillIn(kBlocking, InPitched(to, {}), value, extent); });
 }
 
 cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent,
                               cudaStream_t stream) {
-  return Api([&] { FillIn(stream, InPitched(to, {}), value, extent); });
+  return CopyApi([&] { FillIn(stream, InPitched(to, {}), value, extent); });
 }

@@ -8,12 +8,12 @@ using namespace encke::cudart;  // NOLINT(google-build-using-namespace): the API
 namespace {
 
 // CUDA's defaults, by cudaLimit.
-std::array<size_t, cudaLimitPersistingL2CacheSize + 1> limits = {1024, 1 << 20, 8 << 20, 2,
-                                                                 2048, 64,      0};
+std::array<size_t, cudaLimitPersistingL2CacheSize + 1> device_limits = {1024, 1 << 20, 8 << 20, 2,
+                                                                        2048, 64,      0};
 
 size_t& LimitOf(cudaLimit limit) {
-  Require(static_cast<size_t>(limit) < limits.size(), cudaErrorUnsupportedLimit);
-  return limits[limit];
+  Require(static_cast<size_t>(limit) < device_limits.size(), cudaErrorUnsupportedLimit);
+  return device_limits[limit];
 }
 
 }  // namespace

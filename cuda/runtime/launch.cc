@@ -186,9 +186,10 @@ unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
   return 0;
 }
 
-// NOLINTNEXTLINE(readability-identifier-naming,*-reserved-identifier): Clang's code calls it.
-extern "C" unsigned __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes,
-                                               cudaStream_t* stream) {
+// Clang's code calls it, by a name that C++ reserves.
+unsigned PopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes,
+                              cudaStream_t* stream) asm("__cudaPopCallConfiguration");
+unsigned PopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes, cudaStream_t* stream) {
   if (configurations.empty()) Stop("a kernel was called as a plain function, without <<<...>>>");
   const Configuration& latest = configurations.back();
   std::tie(*grid, *block, *shared_bytes, *stream) =

@@ -86,10 +86,10 @@ cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
       [&] { Store(bytes, State::Get().modules.FindVariable(symbol).description->size_bytes()); });
 }
 
-// NOLINTBEGIN(readability-identifier-naming,*-reserved-identifier): Clang's code calls these.
 extern "C" {
 
 // Each object of `encke cc` refers to this, so that it does not link with NVIDIA's runtime.
+// NOLINTNEXTLINE(readability-identifier-naming): the linker's error shows this name.
 extern const char encke_cc_objects_need_the_runtime_of_encke = 0;
 
 struct FatBinaryWrapper {
@@ -98,23 +98,30 @@ struct FatBinaryWrapper {
   const char* stored;
 };
 
-Modules::Module* __cudaRegisterFatBinary(const FatBinaryWrapper* wrapper) {
+// Clang's code calls these, by names that C++ reserves.
+Modules::Module* RegisterFatBinary(const FatBinaryWrapper* wrapper) asm("__cudaRegisterFatBinary");
+void RegisterFunction(Modules::Module* module, const void* on_host,
+                      const char* name) asm("__cudaRegisterFunction");
+void RegisterVar(Modules::Module* module, char* on_host, const char* name) asm("__cudaRegisterVar");
+void RegisterFatBinaryEnd(Modules::Module* module) asm("__cudaRegisterFatBinaryEnd");
+void UnregisterFatBinary(Modules::Module* module) asm("__cudaUnregisterFatBinary");
+
+Modules::Module* RegisterFatBinary(const FatBinaryWrapper* wrapper) {
   Modules::Module* module = nullptr;
   Api([&] { module = &State::Get().modules.Add(wrapper->stored); });
   return module;
 }
 
 // Further arguments follow these, and are not needed.
-void __cudaRegisterFunction(Modules::Module* module, const void* on_host, const char* name) {
+void RegisterFunction(Modules::Module* module, const void* on_host, const char* name) {
   Api([&] { State::Get().modules.AddFunction(*module, on_host, name); });
 }
 
-void __cudaRegisterVar(Modules::Module* module, char* on_host, const char* name) {
+void RegisterVar(Modules::Module* module, char* on_host, const char* name) {
   Api([&] { State::Get().modules.AddVariable(*module, on_host, name); });
 }
 
 // A module is complete as it is, and stays for any destructor that may still launch.
-void __cudaRegisterFatBinaryEnd(Modules::Module* /*module*/) {}
-void __cudaUnregisterFatBinary(Modules::Module* /*module*/) {}
+void RegisterFatBinaryEnd(Modules::Module* /*module*/) {}
+void UnregisterFatBinary(Modules::Module* /*module*/) {}
 }
-// NOLINTEND(readability-identifier-naming,*-reserved-identifier)

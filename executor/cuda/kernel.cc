@@ -100,6 +100,7 @@ class Kernel final : public executor::Kernel {
     ENCKE_ASSIGN(Arguments given,
                  Arguments::Of(call, extras_, prepared.shared, slots, buffers, find));
     std::vector<void*> arguments;
+    arguments.reserve(given.values.size());
     for (std::string& value : given.values) arguments.push_back(value.data());
     for (const auto& [buffer, variable, size_bytes, written] : given.variables) {
       ENCKE_TRY(driver_.Check(driver_.queue_copy(variable, buffer, size_bytes, nullptr),

@@ -71,6 +71,18 @@ def test_a_program_that_checks_nothing_does_not_report_success(shared, built, mi
     assert cause in done.stderr
 
 
+def test_a_copy_that_fails_is_reported(shared, built):
+    done = run(shared, built(SOURCES / "careless.cu"), "long copy")
+    assert "encke: a copy or a set was not done: invalid argument" in done.stderr
+
+
+def test_a_program_waits_for_a_worker_that_is_starting(pool, built):
+    careless = built(SOURCES / "careless.cu")
+    worker = pool.start("worker", "--name", "slow", "--state", "slow")
+    worker.until("it joined", lambda: "joined" in worker.log())
+    assert run(pool, careless, "none").stdout == "success 1\n"
+
+
 def test_without_a_pool_a_program_ends_at_its_first_launch(empty, shared, built):
     careless = built(SOURCES / "careless.cu")
     assert run(shared, careless, "none").stdout == "success 1\n"

@@ -185,6 +185,45 @@ def test_rows_that_the_kernel_cannot_tell_apart_act_as_one(shared):
         assert x.tolist() == [expected] * 2
 
 
+UNROLLED = "".join(f"v[t] += v[t + {step}];" for step in (32, 16, 8, 4, 2, 1))
+TAILS = {
+    "unrolled": UNROLLED,
+    "loop": "for (int step = 32; step > 0; step /= 2) if (t < step) v[t] = v[t] + v[t + step];",
+    "butterfly": "v[t] += v[t + 32]; for (int bit = 1; bit < 32; bit *= 2) v[t] += v[t ^ bit];",
+}
+TAIL_ARRAYS = ["volatile int* v = x", "volatile int* v = s", "int* v = s"]
+
+
+@pytest.mark.parametrize("array", TAIL_ARRAYS)
+@pytest.mark.parametrize("tail", TAILS)
+def test_a_warp_ends_a_reduction_without_barriers(shared, tail, array):
+    source = f"""__global__ void k(int* x, int* sum) {{
+      __shared__ int s[64];
+      const int t = threadIdx.x;
+      x += 64 * blockIdx.x;
+      s[t] = x[t];
+      __syncthreads();
+      {array};
+      if (t < 32) {{ {TAILS[tail]} }}
+      if (t == 0) sum[blockIdx.x] = v[0];
+    }}"""
+    x = np.arange(128, dtype=np.int32) ** 2
+    path = shared.write("tail.cu", source)
+    (sums,) = shared.compute(path, "--grid 2 --block 64", "sum", x=x, sum="zeros:2")
+    assert sums.tolist() == x.reshape(2, 64).sum(axis=1).tolist()
+
+
+def test_a_lock_around_volatile_global_memory_does_not_hang(shared):
+    source = """__global__ void k(int* lock, volatile int* x) {
+      while (atomicCAS(lock, 0, 1) != 0) {}
+      x[threadIdx.x % 2] = x[threadIdx.x % 2] + 1;
+      atomicExch(lock, 0);
+    }"""
+    launch = "--grid 2 --block 64 --timeout 20s"
+    (x,) = shared.compute(shared.write("lock.cu", source), launch, "x", lock="zeros:1", x="zeros:2")
+    assert x.tolist() == [64, 64]
+
+
 def test_an_unsigned_index_reaches_past_2_gib(shared):
     source = """__global__ void k(char* large, unsigned at, int* x) {
       large[at] = 7;
@@ -192,9 +231,6 @@ def test_an_unsigned_index_reaches_past_2_gib(shared):
     }"""
     for at in (5, 2**31 + 5):
         arguments = {"large": f"zeros:{at + 1}", "at": at, "x": "zeros:1"}
-        assert (
-            shared.compute(shared.write("far.cu", source), "--grid 1 --block 1", "x", **arguments)[
-                0
-            ]
-            == 7
-        )
+        path = shared.write("far.cu", source)
+        (x,) = shared.compute(path, "--grid 1 --block 1", "x", **arguments)
+        assert x == 7

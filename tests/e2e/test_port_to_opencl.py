@@ -316,7 +316,7 @@ REFUSALS = [
         "cooperative_groups::this_grid().sync();",
         "a barrier for the whole grid at k.cu:3",
     ),
-    ("", "volatile int* v = s; while (!v[0]) {}", "to write volatile shared memory at k.cu:3"),
+    ("", "volatile int* v = s; while (!v[0]) {}", "to write volatile memory at k.cu:3"),
     ("", "switch (t) { case 1: __syncwarp(2); }", "which some threads may skip, at k.cu:3"),
     ("", "*x = clock();", "the function clock at k.cu:3"),
     ("int f(int n) { return n ? f(n - 1) : 0; }", "f(t);", "the recursive call of f at k.cu:1"),

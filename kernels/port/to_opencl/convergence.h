@@ -12,7 +12,7 @@ struct Convergence {
   bool leaves = false;
   // The first of the kernel's own statements that needs predication for another reason. Some
   // threads may skip a barrier in it; or the barrier is under an `if`, which PoCL 3.1 may
-  // miscompile; or it accesses volatile shared memory.
+  // miscompile; or it relies on lockstep.
   const clang::Stmt* first_branching = nullptr;
   // Some lanes of a warp may skip one of its operations, and go on to another.
   bool warps_diverge = false;

@@ -35,6 +35,8 @@ class Effects {
 
   const Footprint& Of(const Stmt& statement);
   const Footprint& Of(const clang::FunctionDecl& function);
+  // False for code that only Clang evaluates, which may be recursive and so have no footprint.
+  bool IsRun(const Stmt& statement) const { return footprints_.contains(&statement); }
   // Whether a variable or a temporary may be modified other than through its name.
   bool Escapes(const void* object) const { return escaped_.contains(object); }
   // Whether this lvalue is read, or this assignment made, by a warp's lanes at the same time.

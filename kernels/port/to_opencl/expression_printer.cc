@@ -272,7 +272,12 @@ Code ExpressionPrinter::Load(const Expr& lvalue) {
 }
 
 void ExpressionPrinter::NoteAccess(const Expr& access, const Code& lvalue, QualType type) {
-  if (type.isVolatileQualified() && inference_.Resolve(lvalue.slots[0]) == kLocal) {
+  const Expr* target = TargetOf(access);
+  const bool is_exchange =
+      unit_.analysis().exchanges.contains(target != nullptr ? target->IgnoreParens() : &access);
+  if (!type.isVolatileQualified() && !is_exchange) return;
+  const Slot space = inference_.Resolve(lvalue.slots[0]);
+  if (space == kLocal || (space == kGlobal && type.isVolatileQualified() && is_exchange)) {
     inference_.NoteLockstep(&access);
   }
 }

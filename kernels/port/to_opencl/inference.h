@@ -37,7 +37,7 @@ class Inference {
   // Records that some pointer is cast to a type with a stricter alignment.
   void NoteRealignment();
   bool realigns() const { return realigns_; }
-  // Records an access to volatile shared memory, which relies on a warp running in lockstep.
+  // Records an access that relies on a warp running in lockstep.
   void NoteLockstep(const void* access) { lockstep_.insert(access); }
   const std::set<const void*>& lockstep() const { return lockstep_; }
 

@@ -23,7 +23,7 @@ bool JumpsOut(const Stmt* statement, bool breaks) {
   });
 }
 
-// Whether the statement reads, or else writes, volatile shared memory outside any function.
+// Whether the statement reads, or else writes, in lockstep outside any function.
 bool HasLockstep(const Effects& effects, const Stmt* statement, bool write) {
   if (statement == nullptr) return false;
   return (effects.IsLockstep(*statement) && (TargetOf(*statement) != nullptr) == write) ||
@@ -254,7 +254,7 @@ void FunctionPrinter::CollectiveLoop(const Loop& loop) {
       !HasLockstep(effects_, loop.body, /*write=*/true) &&
       !effects_.Of(*loop.body).waits_for_block &&
       (loop.step == nullptr || !effects_.Of(*loop.step).Writes())) {
-    Refuse("a loop that waits for another warp to write volatile shared memory");
+    Refuse("a loop that waits for another warp to write volatile memory");
   }
   Predicated(loop.setup);
   const bool continues = JumpsOut(loop.body, /*breaks=*/false);

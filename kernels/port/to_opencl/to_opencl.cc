@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "kernels/port/to_opencl/lane_exchanges.h"
 #include "kernels/port/to_opencl/translation_unit.h"
 #include "kernels/reader/ast.h"
 #include "kernels/reader/parse.h"
@@ -71,26 +72,28 @@ std::string BarrierFreeText(const Analysis& analysis, const v1::Port& port, Diag
   }
 }
 
-// Only printing shows which volatile accesses are to shared memory. Those get barriers, so the
-// analysis then starts again.
+// Only printing shows which memory an access is to, and so whether it relies on lockstep. Such
+// accesses get barriers, so the analysis then starts again.
 v1::Port Translate(const Original& original) {
   Diagnostics diag(original.context, original.kernel.getLocation());
   const std::vector<BoundExtra> bound = FindBoundExtras(original);
+  Effects as_written(diag, original.kernel, {});
+  const std::set<const Expr*> exchanges = FindLaneExchanges(as_written, original.kernel);
   std::set<const void*> lockstep;
   while (true) {
     Inference inference;
     Effects effects(diag, original.kernel, lockstep);
     const Convergence convergence = ProveConvergence(diag, effects, original.kernel);
-    v1::Port port =
-        PrintToFixedPoint({original, bound, inference, effects, convergence, false}, diag);
+    v1::Port port = PrintToFixedPoint(
+        {original, bound, exchanges, inference, effects, convergence, false}, diag);
     if (!std::ranges::includes(lockstep, inference.lockstep())) {
       lockstep.insert(inference.lockstep().begin(), inference.lockstep().end());
       continue;
     }
     if (!effects.Of(original.kernel).has_barrier) return port;
     Inference afresh;
-    port.mutable_program()->set_barrier_free(
-        BarrierFreeText({original, bound, afresh, effects, convergence, true}, port, diag));
+    port.mutable_program()->set_barrier_free(BarrierFreeText(
+        {original, bound, exchanges, afresh, effects, convergence, true}, port, diag));
     return port;
   }
 }

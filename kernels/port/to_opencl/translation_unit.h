@@ -19,6 +19,8 @@ namespace encke::kernels::to_opencl {
 struct Analysis {
   const Original& original;
   const std::vector<BoundExtra>& bound;
+  // From FindLaneExchanges.
+  const std::set<const Expr*>& exchanges;
   Inference& inference;
   Effects& effects;
   const Convergence& convergence;

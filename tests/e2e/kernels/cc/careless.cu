@@ -21,6 +21,7 @@ int main(int, char** words) {
   if (mistake == "no port") assembly<<<1, 1>>>(x);
   if (mistake == "wild pointer") set<<<1, 1>>>((int*)8);
   if (mistake == "lanes apart") apart<<<1, 32>>>(x);
+  if (mistake == "long copy") cudaMemcpy(x, words, 1 << 20, cudaMemcpyHostToDevice);
   if (mistake == "both write") {
     cudaMallocManaged(&managed, sizeof result);
     set<<<1, 1>>>(managed);
