@@ -123,12 +123,12 @@ def test_a_job_falls_back_from_a_broken_gpu_to_a_port(pool):
 
 def test_a_kernel_without_a_port_runs_on_its_own_devices(pool):
     pool.start_gpu("a")
-    text = "__global__ void k(int* x) {\n  *x = __shfl_xor_sync(~0u, *x, 1);\n}"
-    words = pool.words(pool.write("warp.cu", text), "--grid 1 --block 32", x="zeros:1")
+    text = "__global__ void k(int* x) {\n  *x = clock();\n}"
+    words = pool.words(pool.write("clock.cu", text), "--grid 1 --block 32", x="zeros:1")
     job = pool.ask(*words, "--prefer", "kind=cpu")
     assert (job["device"], job["ported_to"]) == ("a/gpu0", None)
     reason = candidates(pool.decisions(job["id"])[0])["a/cpu0"]["rejected"]
-    assert reason.endswith("no port: the warp-level operation __shfl_xor_sync at warp.cu:2")
+    assert reason.endswith("no port: the function clock at clock.cu:2")
 
 
 def test_a_device_is_probed_as_soon_as_its_executor_was_killed(pool):

@@ -56,7 +56,9 @@ def test_the_wheel_has_all_that_a_client_and_a_worker_need(pip, pool, build, tmp
     assert_runs_a_kernel(tmp_path, pool)
 
     (package,) = tmp_path.glob("venv/lib/*/site-packages/encke")
-    for program in (*package.rglob("*.so"), package / "bin/encke", *package.glob("libexec/*/*")):
+    # The toolkit's libraries are scripts for the linker.
+    libraries = [path for path in package.rglob("*.so") if path.parent.name != "lib64"]
+    for program in (*libraries, package / "bin/encke", *package.glob("libexec/*/*")):
         found = [line.split() for line in run("ldd", program).splitlines() if "=>" in line]
         outside = {
             name.partition(".")[0] for name, _, path, *_ in found if str(tmp_path) not in path
