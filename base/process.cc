@@ -145,11 +145,13 @@ std::filesystem::path HelperProgram(const std::string& name) {
   return InstallPrefix() / "libexec" / "encke" / name;
 }
 
-void AllowManyFiles() {
-  rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+void RaiseSoftLimits() {
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) continue;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
 }
 
 void DieWithParent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }

@@ -66,8 +66,8 @@ std::filesystem::path InstallPrefix();
 // One of the programs in libexec/encke.
 std::filesystem::path HelperProgram(const std::string& name);
 
-// Lifts the soft limit on open files, often 1,024, to the hard one.
-void AllowManyFiles();
+// Lifts the soft limits on open files and on locked memory to the hard ones.
+void RaiseSoftLimits();
 
 // Makes Linux kill this process when the thread that started it ends.
 void DieWithParent();

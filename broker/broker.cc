@@ -231,8 +231,8 @@ absl::StatusOr<std::unique_ptr<Broker>> StartClusterBroker(const Options& option
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Broker>> Broker::Start(const Options& options) {
-  // Each client and each transfer holds a descriptor.
-  AllowManyFiles();
+  // Each client and each transfer holds a descriptor, and RDMA locks memory.
+  RaiseSoftLimits();
   ENCKE_ASSIGN(FolderLock lock, FolderLock::Acquire(options.state));
   if (!options.etcd.members.empty()) return StartClusterBroker(options, std::move(lock));
   auto broker = std::make_unique<StandaloneBroker>(std::move(lock));

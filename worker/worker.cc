@@ -61,12 +61,14 @@ uint64_t BufferBudget(const Options& options) {
 // A worker whose broker is on a private socket opens no port unless it is told to.
 absl::StatusOr<std::vector<std::string>> DataIps(const Options& options) {
   if (!options.data_ips.empty()) return options.data_ips;
+  absl::Status failure;
   for (const rpc::Address& broker : options.brokers) {
     if (!broker.is_tcp()) continue;
     const absl::StatusOr<std::string> ip = transport::LocalAddressToward(broker.host);
-    if (!ip.ok()) return Annotate(ip.status(), "cannot choose an address for --data-listen");
-    return std::vector{*ip};
+    if (ip.ok()) return std::vector{*ip};
+    failure.Update(ip.status());
   }
+  ENCKE_TRY(Annotate(failure, "cannot choose an address for --data-listen"));
   return options.tcp_only ? std::vector<std::string>{"127.0.0.1"} : std::vector<std::string>{};
 }
 
@@ -336,8 +338,8 @@ class RunningWorker final : public Worker {
 
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const Options& options) {
   ENCKE_TRY(CheckOptions(options));
-  // Each large buffer holds a descriptor.
-  AllowManyFiles();
+  // Each large buffer holds a descriptor, and RDMA locks memory.
+  RaiseSoftLimits();
   ENCKE_ASSIGN(FolderLock lock, FolderLock::Acquire(options.state));
   Options own = options;
   own.state = std::filesystem::absolute(options.state);

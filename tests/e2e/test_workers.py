@@ -1,5 +1,6 @@
 """Workers come, go and change while the pool runs."""
 
+import resource
 import shutil
 import signal
 
@@ -22,6 +23,27 @@ def test_a_device_is_advertised_with_its_capabilities(shared):
     assert "fp64" in runtime["capabilities"]
     assert device["memory_bytes"] >= runtime["max_buffer_bytes"] > 0
     assert "solo/cpu0" in shared.call("devices").stdout
+
+
+def test_a_worker_raises_its_soft_limit_on_locked_memory(pool):
+    words = ["prlimit", "--memlock=4096:65536", pool.program, "worker", "--state", "limited"]
+    worker = pool.spawn("limited", words)
+    worker.until("it joined", lambda: "joined" in worker.log())
+    assert resource.prlimit(worker.process.pid, resource.RLIMIT_MEMLOCK) == (65536, 65536)
+
+
+@pytest.mark.usefixtures("privileged")
+def test_a_name_that_does_not_resolve_yet_is_not_a_wrong_setting(empty):
+    def start(state, brokers):
+        isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+        flags = ["--broker", brokers, "--insecure", "--state", state]
+        return empty.spawn(state, [*isolated, empty.program, "worker", *flags])
+
+    alone = start("alone", "broker.invalid:7411")
+    assert alone.wait() == 3
+    assert "cannot find a route to 'broker.invalid'" in alone.log()
+    second = start("second", "broker.invalid:7411,127.0.0.1:7411")
+    second.until("it had tried", lambda: "cannot join the broker" in second.log())
 
 
 def test_a_worker_may_start_first_and_reconnects_by_itself(empty):

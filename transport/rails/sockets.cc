@@ -185,7 +185,9 @@ absl::StatusOr<std::string> LocalAddressToward(const std::string& host) {
     }
     failure = SystemError("connect");
   }
-  return Annotate(failure, "cannot find a route to '", Printable(host), "'");
+  // Names and routes may appear later, as while a host boots, so this is no fault of the settings.
+  return absl::UnavailableError(
+      absl::StrCat("cannot find a route to '", Printable(host), "': ", failure.message()));
 }
 
 }  // namespace encke::transport
