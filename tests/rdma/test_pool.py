@@ -173,22 +173,27 @@ def test_a_job_does_not_notice_a_nic_that_dies_under_its_input(pool):
 @pytest.mark.parametrize(("dead", "recoveries"), [(1, 0), (0, 1)])
 def test_a_context_moves_its_arrays_by_rdma_and_outlives_a_nic(pool, dead, recoveries):
     """Its commands use the first NIC, and so only that one's death costs a replay."""
-    name = f"heat{dead}"
     size = 8 * MIB
-    packets = [sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) for guest in pool.guests]
     client, worker = pool.guests
-    before = worker.received_bytes(dead)
-    loop = pool.start_context_loop(client, name, "--large", "worker=guest2")
-    loop.until("its array moved", lambda: worker.received_bytes(dead) > before + MIB)
-    # A link that is down leaves packets stuck, and Soft-RoCE panics if they outlive the client.
-    worker.drop_packets(dead)
 
-    assert loop.wait() == 0, loop.log()
-    assert loop.output().splitlines()[-1] == "exact"
-    # On a busy host the array starts on TCP, and the NIC may die before its RDMA rail is up. A
-    # recovery closes the rails, perhaps before one has been found dead.
-    assert recoveries or re.search("the (RDMA|TCP) rail to .* has failed", loop.log())
-    assert pool.ask("explain", name)["context"]["recoveries"] == recoveries
+    def run_until_a_nic_dies(name):
+        """Returns whether the program noticed. Its array may have arrived before the NIC died."""
+        enough = worker.received_bytes(dead) + MIB
+        loop = pool.start_context_loop(client, name, "--large", "worker=guest2")
+        loop.until("its array moved", lambda: worker.received_bytes(dead) > enough)
+        # A link that is down leaves packets stuck, and Soft-RoCE panics if they outlive the client.
+        worker.drop_packets(dead)
+        assert loop.wait() == 0, loop.log()
+        assert loop.output().splitlines()[-1] == "exact"
+        worker.repair()
+        replays = pool.ask("explain", name)["context"]["recoveries"]
+        assert replays <= recoveries
+        # On a busy host the array starts on TCP, and the NIC may die before its RDMA rail is up. A
+        # recovery closes the rails, perhaps before one has been found dead.
+        return replays if recoveries else re.search("the (RDMA|TCP) rail .* has failed", loop.log())
+
+    packets = [sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) for guest in pool.guests]
+    assert any(run_until_a_nic_dies(f"heat{dead}-{attempt}") for attempt in range(4))
     for guest, earlier in zip(pool.guests, packets, strict=True):
         assert sum(guest.counter(rail, "rcvd_pkts") for rail in RAILS) - earlier >= size // 4096
 
