@@ -55,13 +55,13 @@ void* clGetExtensionFunctionAddress(const char* func_name) { return FindInCore(f
 
 cl_int clIcdGetPlatformIDsKHR(cl_uint num_entries, cl_platform_id* platforms,
                               cl_uint* num_platforms) {
-  const auto call = reinterpret_cast<cl_api_clGetPlatformIDs>(FindInCore(__func__));
+  const auto call = reinterpret_cast<decltype(&clGetPlatformIDs)>(FindInCore(__func__));
   return call != nullptr ? call(num_entries, platforms, num_platforms) : CL_PLATFORM_NOT_FOUND_KHR;
 }
 
 cl_int clGetPlatformInfo(cl_platform_id platform, cl_platform_info param_name,
                          size_t param_value_size, void* param_value, size_t* param_value_size_ret) {
-  const auto call = reinterpret_cast<cl_api_clGetPlatformInfo>(FindInCore(__func__));
+  const auto call = reinterpret_cast<decltype(&clGetPlatformInfo)>(FindInCore(__func__));
   if (call == nullptr) return CL_INVALID_PLATFORM;
   return call(platform, param_name, param_value_size, param_value, param_value_size_ret);
 }
