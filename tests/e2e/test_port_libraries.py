@@ -191,11 +191,14 @@ TAILS = {
     "loop": "for (int step = 32; step > 0; step /= 2) if (t < step) v[t] = v[t] + v[t + step];",
     "butterfly": "v[t] += v[t + 32]; for (int bit = 1; bit < 32; bit *= 2) v[t] += v[t ^ bit];",
 }
+BY_POINTERS = {"pointers": UNROLLED.replace("v[", "*(v + ").replace("]", ")")}
 TAIL_ARRAYS = ["volatile int* v = x", "volatile int* v = s", "int* v = s"]
 
 
-@pytest.mark.parametrize("array", TAIL_ARRAYS)
-@pytest.mark.parametrize("tail", TAILS)
+@pytest.mark.parametrize(
+    ("tail", "array"),
+    [(tail, array) for tail in TAILS for array in TAIL_ARRAYS] + [("pointers", TAIL_ARRAYS[0])],
+)
 def test_a_warp_ends_a_reduction_without_barriers(shared, tail, array):
     source = f"""__global__ void k(int* x, int* sum) {{
       __shared__ int s[64];
@@ -204,7 +207,7 @@ def test_a_warp_ends_a_reduction_without_barriers(shared, tail, array):
       s[t] = x[t];
       __syncthreads();
       {array};
-      if (t < 32) {{ {TAILS[tail]} }}
+      if (t < 32) {{ {(TAILS | BY_POINTERS)[tail]} }}
       if (t == 0) sum[blockIdx.x] = v[0];
     }}"""
     x = np.arange(128, dtype=np.int32) ** 2

@@ -26,6 +26,14 @@ void AddElements(const Stmt& statement, std::vector<const Element*>& elements) {
   for (const Stmt* child : ChildrenOf(statement)) AddElements(*child, elements);
 }
 
+// Whether it is like `*(a + i)`, with volatile memory.
+bool IsVolatileAtOffset(const Stmt& statement) {
+  const auto* access = dyn_cast<clang::UnaryOperator>(&statement);
+  return access != nullptr && access->getOpcode() == clang::UO_Deref &&
+         access->getType().isVolatileQualified() &&
+         isa<clang::BinaryOperator>(access->getSubExpr()->IgnoreParenImpCasts());
+}
+
 class ExchangeFinder {
  public:
   ExchangeFinder(Effects& effects, const clang::FunctionDecl& kernel)
@@ -56,6 +64,7 @@ class ExchangeFinder {
     std::vector<const Element*> all;
     for (const Node& node : code_.nodes) {
       if (!effects_.IsRun(*node.statement)) continue;
+      if (IsVolatileAtOffset(*node.statement)) found_.insert(llvm::cast<Expr>(node.statement));
       const auto add = [](const Element* element, std::vector<const Element*>& list) {
         if (element != nullptr && element->getType().isVolatileQualified()) list.push_back(element);
       };

@@ -9,8 +9,9 @@
 namespace encke::kernels::to_opencl {
 
 // Returns the array elements that are accessed so. It goes by the shape of the code, since treating
-// all of volatile global memory in this way would make locks hang. Two shapes count:
+// all of volatile global memory in this way would make locks hang. These count:
 // - a volatile array that is written at one index and read at a related one;
+// - volatile memory that is reached as `*(a + i)`;
 // - any array that takes in a neighbour, as `a[i] += a[i + 16]` does, repeatedly with no barrier.
 std::set<const Expr*> FindLaneExchanges(Effects& effects, const clang::FunctionDecl& kernel);
 
