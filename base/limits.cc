@@ -63,8 +63,8 @@ absl::Status Limits::Set(absl::string_view name, absl::string_view text, Roles r
                 &user_new_kernels, &user_kernel_waits, &user_store_files,  &user_transfers};
   }
   if (roles.worker) {
-    enforced.insert(enforced.end(), {&build_time, &build_memory, &printf_bytes, &device_contexts,
-                                     &tasks, &disk_bytes, &disk_files});
+    enforced.insert(enforced.end(), {&build_time, &build_memory, &gpu_idle_time, &printf_bytes,
+                                     &device_contexts, &tasks, &disk_bytes, &disk_files});
   }
   for (Limit* limit : enforced) {
     if (absl::EqualsIgnoreCase(name, limit->name())) return Annotate(limit->Set(text), name);

@@ -71,6 +71,7 @@ struct Limits {
   // Limits that a worker enforces.
   Limit build_time{"build-time", kMilliseconds, 10 * kMinuteMs};
   Limit build_memory{"build-memory", kBytes, 8 * kGiB};
+  Limit gpu_idle_time{"gpu-idle-time", kMilliseconds, kMinuteMs};
   Limit printf_bytes{"printf-bytes", kBytes, 1 * kMiB, 16 * kMiB};
   Limit device_contexts{"device-contexts", kCount, 32};
   Limit tasks{"tasks", kCount, DefaultTasks()};

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -16,6 +17,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
@@ -53,6 +55,21 @@ std::string Exit::Describe() const {
   const char* name = sigabbrev_np(*signal);
   if (name == nullptr) return absl::StrCat("was killed by signal ", *signal);
   return absl::StrCat("was killed by SIG", name, " (", sigdescr_np(*signal), ")");
+}
+
+Fd WatchExit(pid_t child) {
+  if (Fd handle(static_cast<int>(syscall(SYS_pidfd_open, child, 0))); handle) return handle;
+  // Some container runtimes lack that call. The thread ends with the child.
+  Fd event(eventfd(0, EFD_CLOEXEC));
+  Fd copy(fcntl(event.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) return {};
+  std::thread([child, copy = std::move(copy)] {
+    siginfo_t info{};
+    while (waitid(P_PID, child, &info, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+    }
+    eventfd_write(copy.get(), 1);
+  }).detach();
+  return event;
 }
 
 absl::StatusOr<Process> Process::Start(const Command& command) {
@@ -94,9 +111,9 @@ absl::StatusOr<Process> Process::Start(const Command& command) {
                       NullTerminated(words).data(), NullTerminated(environment).data());
   if (errno != 0) return SystemError("cannot start ", command.program.string());
 
-  Fd handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  Fd handle = WatchExit(pid);
   if (handle) return Process(pid, std::move(handle));
-  absl::Status error = SystemError("cannot watch a child process (needs Linux 5.3)");
+  absl::Status error = SystemError("cannot watch a child process");
   kill(pid, SIGKILL);
   waitpid(pid, nullptr, 0);
   return error;

@@ -34,6 +34,9 @@ struct Exit {
   std::string Describe() const;
 };
 
+// A descriptor that is readable once this child has ended. Invalid, with errno set, on failure.
+Fd WatchExit(pid_t child);
+
 // A child in a process group of its own, so that a terminal's Ctrl-C does not reach it.
 // Destruction kills the group and reaps the child.
 class Process {

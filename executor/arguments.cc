@@ -8,15 +8,17 @@ namespace encke::executor {
 std::optional<Arguments> Arguments::Parse(std::span<char*> words) {
   Arguments arguments;
   const absl::string_view verb = words.size() > 1 ? words[1] : "";
-  if (verb == "serve" && words.size() >= 4 &&
-      absl::SimpleAtoi(words[2], &arguments.device_index.emplace())) {
+  if (verb == "serve" && words.size() >= 4) {
+    arguments.device_key = words[2];
     arguments.cache = std::filesystem::absolute(words[3]);
   } else if (verb != "discover") {
     return std::nullopt;
   }
-  for (absl::string_view word : words.subspan(arguments.device_index ? 4 : 2)) {
+  for (absl::string_view word : words.subspan(arguments.device_key ? 4 : 2)) {
     if (word == "--sandbox") {
       arguments.sandbox.emplace();
+    } else if (absl::ConsumePrefix(&word, "--known=")) {
+      arguments.known.emplace(word);
     } else if (arguments.sandbox && absl::ConsumePrefix(&word, "--read=")) {
       arguments.sandbox->readable.emplace_back(word);
     } else if (arguments.sandbox && absl::ConsumePrefix(&word, "--write=")) {

@@ -3,7 +3,9 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 
 #include "base/limits.h"
 #include "sandbox/sandbox.h"
@@ -12,7 +14,8 @@ namespace encke::executor {
 
 struct Arguments {
   // Unset for `discover`, which lists the devices.
-  std::optional<size_t> device_index;
+  std::optional<std::string> device_key;
+  std::set<std::string> known;
   std::filesystem::path cache;
   uint64_t build_memory_bytes = Limits().build_memory.value();
   std::optional<sandbox::Paths> sandbox;

@@ -58,6 +58,8 @@ class Launcher {
  public:
   virtual ~Launcher() = default;
 
+  // Tells of new memory for one of the call's buffers, before anything is written to it.
+  virtual void Introduce(uint32_t /*slot*/, const View& /*view*/) {}
   // Calls reporter.Started() as the first launch since Queue::Finish starts.
   virtual absl::Status Launch(size_t step, const Slots& slots,
                               std::span<const KernelBuffer> buffers, Reporter& reporter) = 0;
@@ -134,6 +136,7 @@ class Backend {
   }
   // Frees the memory that was kept for reuse by the next Allocate.
   virtual void ReleaseSpareMemory() {}
+  virtual uint64_t spare_bytes() const { return 0; }
 
   virtual Queue& queue() = 0;
 };

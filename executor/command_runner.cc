@@ -30,7 +30,9 @@ absl::Status CommandRunner::Run(internal::Done& done) {
   if (refused.ok() && execute_.spill()) refused = parts_.memory.SpillAll();
   const absl::StatusOr<RunTimes> times = queue_.Finish();
   parts_.memory.ReleaseRetired();
-  // A kernel's fault may surface at any later command, so it does not show which have ended.
+  // A kernel's fault may surface at any later command, as any error. That command is not the cause,
+  // and does not show which have ended.
+  if (!times.ok() && ToFailure(times.status()).kind() == v1::Failure::CRASH) return times.status();
   if (!refused.ok() && ToFailure(refused).kind() != v1::Failure::LAUNCH) return refused;
   ENCKE_TRY(times.status());
   for (const auto& [from, to] : returned_) CopyBytesTo(from, to.data());

@@ -28,7 +28,7 @@ absl::Status QueuedCall::Enqueue(const Schedule& schedule, Reporter& reporter, b
   Queue& queue = backend_.queue();
   ENCKE_ASSIGN(Launcher* const launcher, queue.Prepare(schedule, buffers_, timed));
   for (size_t position = 0; position < host_.size(); ++position) {
-    if (!host_[position].bytes.empty()) ENCKE_TRY(CopyIn(host_[position], buffers_[position].view));
+    if (!host_[position].bytes.empty()) ENCKE_TRY(CopyIn(position, *launcher));
   }
   const auto launch = [&](size_t step, const Slots& slots) {
     ENCKE_TRY(ZeroBefore(*schedule.steps()[step].call, slots));
@@ -55,7 +55,9 @@ absl::Status QueuedCall::ZeroBefore(const v1::Call& step, const Slots& slots) {
   return absl::OkStatus();
 }
 
-absl::Status QueuedCall::CopyIn(HostBuffer& host, View& view) {
+absl::Status QueuedCall::CopyIn(uint32_t slot, Launcher& launcher) {
+  HostBuffer& host = host_[slot];
+  View& view = buffers_[slot].view;
   if (host.block) {
     view.memory = host.block;
     return absl::OkStatus();
@@ -68,6 +70,7 @@ absl::Status QueuedCall::CopyIn(HostBuffer& host, View& view) {
   // A later job may write what stays on the device.
   const Writers writers = host.read_only && !host.retain ? Writers::kNobody : Writers::kAnyCommand;
   ENCKE_ASSIGN(view.memory, backend_.Allocate(view.size_bytes, writers));
+  launcher.Introduce(slot, view);
   if (host.retain) host.block = view.memory;
   if (host.zeros) return FillWithZeros(backend_.queue(), view);
   uploaded_bytes_ += view.size_bytes;

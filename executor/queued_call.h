@@ -26,7 +26,7 @@ class QueuedCall {
 
  private:
   absl::Status ZeroBefore(const v1::Call& step, const Slots& slots);
-  absl::Status CopyIn(HostBuffer& host, View& view);
+  absl::Status CopyIn(uint32_t slot, Launcher& launcher);
 
   Backend& backend_;
   std::span<HostBuffer> host_;

@@ -14,6 +14,7 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
+#include "base/host_memory.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
@@ -47,7 +48,7 @@ void PrepareProcess() {
 
 absl::Status EnterSandbox(const sandbox::Paths& paths) {
   sandbox::VolunteerForOomKiller();
-  sandbox::LimitMemory(static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize());
+  sandbox::LimitMemory(PhysicalMemoryBytes());
   // Compilers look for headers in the current folder, and some leave files there.
   if (const char* home = std::getenv("HOME"); home == nullptr || chdir(home) != 0) {
     return SystemError("cannot enter the sandbox's folder");
@@ -116,6 +117,8 @@ class Server {
       status = jobs_.Run(execute, kernels, files, reporter, done);
     }
     if (!status.ok()) *done.mutable_failure() = ToFailure(status);
+    if (execute.spill()) backend_.ReleaseSpareMemory();
+    done.set_spare_bytes(backend_.spare_bytes());
     done.set_resident_bytes(jobs_.residents().size_bytes() + arrays_.resident_bytes());
     FlushOutput();
     return answer;
@@ -185,11 +188,11 @@ void Main(const Api& api, std::span<char*> words) {
       ExitWith(status);
   }
   Channel channel{Fd(kWorkerSocket)};
-  if (!arguments->device_index) {
-    const internal::Discovery discovery = api.discover();
+  if (!arguments->device_key) {
+    const internal::Discovery discovery = api.discover(arguments->known);
     ExitWith(channel.Send(discovery, After(kSendTimeout)));
   }
-  const absl::StatusOr<std::unique_ptr<Backend>> backend = api.open(*arguments->device_index);
+  const absl::StatusOr<std::unique_ptr<Backend>> backend = api.open(*arguments->device_key);
   if (!backend.ok()) ExitWith(RefuseEveryJob(channel, backend.status()));
   Server server(channel, **backend, *arguments);
   ExitWith(server.Serve());

@@ -7,6 +7,7 @@
 #include "icd/image.h"
 #include "icd/pool.h"
 #include "icd/sampler.h"
+#include "proto/runtimes.h"
 
 namespace encke::icd {
 namespace {
@@ -222,7 +223,7 @@ void GetKernelWorkGroupInfo(cl_kernel handle, cl_device_id device, cl_kernel_wor
     case CL_KERNEL_WORK_GROUP_SIZE:
       return answer.Give<size_t>(std::clamp(required[0] * required[1] * required[2],
                                             offered.kernel_group_size(),
-                                            offered.runtime().max_group_size()));
+                                            encke::schema::MaxGroupSize(offered.runtime(), true)));
     case CL_KERNEL_COMPILE_WORK_GROUP_SIZE:
       return answer.GiveList<size_t>(required);
     case CL_KERNEL_LOCAL_MEM_SIZE:

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "icd/kernel.h"
 #include "icd/pool.h"
+#include "proto/runtimes.h"
 
 namespace encke::icd {
 namespace {
@@ -31,7 +32,7 @@ void CheckGroups(const v1::Launch& launch, const Kernel& kernel, const v1::Runti
     if (size == 0 || launch.global(axis) % size != 0) throw Error(CL_INVALID_WORK_GROUP_SIZE);
     items *= size;
   }
-  Require(items <= runtime.max_group_size(), CL_INVALID_WORK_GROUP_SIZE);
+  Require(items <= schema::MaxGroupSize(runtime, !required.empty()), CL_INVALID_WORK_GROUP_SIZE);
 }
 
 v1::Launch LaunchOf(const Range& range) {

@@ -24,6 +24,15 @@ inline uint64_t RoomForContexts(const v1::Device& device) {
          (device.kind() == v1::Device::CPU ? 0 : device.memory_bytes());
 }
 
+inline bool ServesOneProcess(const v1::Device& device) {
+  return device.exclusive() || device.kind() == v1::Device::FPGA;
+}
+
+// `required` is whether the kernel declares its group size.
+inline uint64_t MaxGroupSize(const v1::Runtime& runtime, bool required) {
+  return std::max(runtime.max_group_size(), required ? runtime.max_required_group_size() : 0);
+}
+
 // As in Runtime.revision.
 inline constexpr uint32_t kWorkerRevision = 1;
 

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "sandbox/notifications.h"
 
@@ -83,7 +83,7 @@ absl::StatusOr<std::unique_ptr<Supervisor>> Supervisor::Start(Subject subject,
   ENCKE_TRY(LowerLimit(subject.id, RLIMIT_FSIZE, MaxFileBytes(limits, subject.exempt)));
   ENCKE_TRY(LowerLimit(subject.id, RLIMIT_NOFILE, kMaxOpenFiles));
   ENCKE_ASSIGN(auto kill_switch, KillGroupOnClose(subject.id));
-  Fd ended(static_cast<int>(syscall(SYS_pidfd_open, subject.id, 0)));
+  Fd ended = WatchExit(subject.id);
   Fd stop(eventfd(0, EFD_CLOEXEC));
   if (!ended || !stop) return SystemError("cannot supervise an executor");
   return std::make_unique<Supervisor>(std::move(subject), limits, std::move(ended), std::move(stop),

@@ -20,7 +20,7 @@ namespace {
 
 constexpr const char* kRefusedCalls[] = {
     // The network, and io_uring, which makes calls that no filter sees.
-    "connect", "accept", "accept4", "io_uring_setup", "io_uring_enter", "io_uring_register",
+    "accept", "accept4", "io_uring_setup", "io_uring_enter", "io_uring_register",
     // Other processes. A child stays in the group with which it is killed.
     "ptrace", "process_vm_readv", "process_vm_writev", "process_madvise", "process_mrelease",
     "pidfd_getfd", "pidfd_send_signal", "kcmp", "tkill", "migrate_pages", "setsid", "setpgid",
@@ -76,6 +76,8 @@ class Filter {
 // Unix sockets are allowed because CUDA's driver listens on one. Without connect, accept and
 // datagrams, such a socket can reach nobody.
 void RefuseNetwork(Filter& filter) {
+  // CUDA's driver looks for an MPS daemon, and this is how it learns that there is none.
+  filter.Refuse(SCMP_SYS(connect), {}, ENOENT);
   for (const int call : {SCMP_SYS(socket), SCMP_SYS(socketpair)}) {
     filter.RefuseUnless(call, 0, AF_UNIX);
     filter.RefuseIf(call, 1, SOCK_DGRAM, kSocketType);

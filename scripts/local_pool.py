@@ -95,7 +95,8 @@ class Pool:
         # Given to every command.
         self.flags: list[str] = []
         self.environment = {**os.environ, **(environment or {})}
-        self.environment.pop("ENCKE_TOKEN", None)
+        for name in ("ENCKE_TOKEN", "OCL_ICD_FILENAMES"):
+            self.environment.pop(name, None)
         self.environment["ENCKE_BROKER"] = f"unix:{self.folder}/broker.sock"
         for name in ("TMPDIR", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME"):
             self.environment[name] = str(self.folder)

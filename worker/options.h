@@ -36,7 +36,7 @@ struct Options {
   // Move buffers over TCP even on one host.
   bool tcp_only = false;
   bool no_rdma = false;
-  // Memory for buffers, beyond which they spill to disk. By default, 3/4 of the host's memory.
+  // Memory for buffers, beyond which they spill to disk. By default, 3/4 of UsableMemoryBytes.
   std::optional<uint64_t> buffer_budget_bytes;
   // Measure new hardware before it is offered.
   bool calibrate = true;

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/folder_lock.h"
+#include "base/host_memory.h"
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -54,8 +55,7 @@ absl::Status CheckOptions(const Options& options) {
 }
 
 uint64_t BufferBudget(const Options& options) {
-  const auto host_bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE));
-  return options.buffer_budget_bytes.value_or(host_bytes / 4 * 3);
+  return options.buffer_budget_bytes.value_or(UsableMemoryBytes() / 4 * 3);
 }
 
 // A worker whose broker is on a private socket opens no port unless it is told to.

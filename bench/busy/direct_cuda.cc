@@ -14,7 +14,7 @@ absl::StatusOr<DirectLauncher> DirectCuda(const std::string& device_name, const 
   const auto check = [driver](int code) { return driver.Check(code, "a direct CUDA call"); };
   cuda::Device device;
   for (size_t index = 0; device.description.name() != device_name; ++index) {
-    ENCKE_ASSIGN(device, cuda::FindDevice(driver, index));
+    ENCKE_ASSIGN(device, cuda::FindDevice(driver, absl::StrCat(index)));
   }
   ENCKE_TRY(device.nvrtc.status());
   v1::Program program;

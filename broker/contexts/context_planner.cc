@@ -70,7 +70,10 @@ std::vector<FailedAttempt> DevicesToAvoid(const v1::Context& context, absl::Time
   for (const v1::ReserveRequest::FailedDevice& earlier : context.request().failed()) {
     const bool lost =
         earlier.kind() == v1::Failure::WORKER_LOST || earlier.kind() == v1::Failure::DEVICE;
-    const bool present = IsReserved(context) && earlier.device() == context.reservation().device();
+    // A GPU with two runtimes may have refused the source, and now run the port.
+    const bool present = IsReserved(context) &&
+                         earlier.device() == context.reservation().device() &&
+                         earlier.ported() == context.reservation().ported();
     if (present || (lost && !avoids_lost)) continue;
     failed.push_back(
         {.device = earlier.device(), .kind = earlier.kind(), .ported = earlier.ported()});

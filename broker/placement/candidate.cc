@@ -22,11 +22,13 @@ Reason Exceeds(absl::string_view what, uint64_t needed, uint64_t offered) {
                       distinct ? FormatBytes(offered) : absl::StrCat(offered, " B"));
 }
 
-Reason LaunchTooLarge(const v1::Launch& launch, uint64_t local_bytes, const v1::Runtime& runtime) {
-  if (const uint64_t group_size = schema::GroupSize(launch);
-      group_size > runtime.max_group_size()) {
+Reason LaunchTooLarge(const Candidate& candidate, const v1::Runtime& runtime) {
+  const v1::Launch& launch = candidate.variant->launch;
+  const uint64_t most = schema::MaxGroupSize(runtime, candidate.needs().declares_group_size);
+  if (const uint64_t group_size = schema::GroupSize(launch); group_size > most) {
+    const bool could = group_size <= runtime.max_required_group_size();
     return absl::StrCat("the local size is ", group_size, " work-items, but its largest group is ",
-                        runtime.max_group_size());
+                        most, could ? " for a kernel without reqd_work_group_size" : "");
   }
   for (int axis = 0; axis < launch.local_size(); ++axis) {
     const std::string name(1, "XYZ"[axis]);
@@ -41,7 +43,8 @@ Reason LaunchTooLarge(const v1::Launch& launch, uint64_t local_bytes, const v1::
                           runtime.max_grid_dimensions(axis));
     }
   }
-  return Exceeds("of local memory", local_bytes, runtime.local_memory_bytes());
+  return Exceeds("of local memory", candidate.variant->local_bytes[candidate.ported],
+                 runtime.local_memory_bytes());
 }
 
 Reason CannotIndex(const KernelVariant& variant, const v1::Runtime& runtime) {
@@ -148,6 +151,9 @@ Reason Unwanted(const SchedulingClass& job_class, const Candidate& candidate,
       (job_class.for_jobs || !candidate.needs().binary)) {
     return "an FPGA serves one process at a time, so it takes only jobs and its own binaries";
   }
+  if (job_class.for_jobs && device.exclusive()) {
+    return "it is in exclusive-process mode, so its jobs all go through the broker";
+  }
   if ((job_class.is_context || job_class.zeroes_arrays) && runtime.revision() < 1) {
     return "its worker is too old for this; upgrade it";
   }
@@ -189,8 +195,7 @@ std::optional<Rejection> Reject(const SchedulingClass& job_class, const Candidat
                                                  ", which the device lacks"));
   }
   if (Reason why = Unwanted(job_class, candidate, *runtime)) return reject(Cause::kUnwanted, *why);
-  if (Reason why =
-          LaunchTooLarge(variant.launch, variant.local_bytes[candidate.ported], *runtime)) {
+  if (Reason why = LaunchTooLarge(candidate, *runtime)) {
     return reject(Cause::kLaunchSize, *why);
   }
   if (Reason why = CannotIndex(variant, *runtime)) return reject(Cause::kLaunchSize, *why);

@@ -33,6 +33,7 @@ std::string DeviceClass::KeyOf(const v1::Device& device, bool drained) {
   common.set_name(device.name());
   common.set_state(device.state());
   common.set_state_reason(device.state_reason());
+  common.set_exclusive(device.exclusive());
   common.set_compute_units(device.compute_units());
   common.set_memory_bytes(CoarseSize(device.memory_bytes()));
   common.set_buffer_budget_bytes(CoarseSize(device.buffer_budget_bytes()));

@@ -62,6 +62,7 @@ KernelVariant VariantOfSequence(const v1::Request& request, FactsByHash facts_of
   const auto add = [](const KernelNeeds& more, KernelNeeds& needs) {
     std::ranges::copy(more.capabilities, std::back_inserter(needs.capabilities));
     std::ranges::copy(more.hazards, std::back_inserter(needs.hazards));
+    needs.declares_group_size |= more.declares_group_size;
   };
   for (const auto& other : std::span(each).subspan(1)) {
     add(other->native, all.native);
@@ -121,6 +122,7 @@ KernelFacts KernelFacts::Of(const v1::Kernel& kernel) {
   }
   KernelFacts facts{.native = NeedsIn(reading.signature(), kernel.source().api()),
                     .port_refusal = reading.port().refusal()};
+  facts.native.declares_group_size = !reading.signature().required_local().empty();
   facts.native.hazards = schema::HazardsOf(reading, reading.program());
   if (reading.port().has_program()) {
     facts.port = NeedsIn(reading.port(), reading.port().program().api());

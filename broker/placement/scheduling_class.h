@@ -25,6 +25,7 @@ struct KernelNeeds {
   std::optional<v1::Binary> binary;
   // As in Program.
   std::vector<v1::Need> hazards;
+  bool declares_group_size = false;
 };
 
 // What placement needs to know of a kernel.

@@ -104,6 +104,7 @@ struct CUstream_st;
   X(kDeviceMaxGridZ, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, 7)                                        \
   X(kDeviceSharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)                        \
   X(kDeviceClockKhz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 13)                                           \
+  X(kDeviceComputeMode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 20)                                      \
   X(kDeviceMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                          \
   X(kDevicePciBus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 33)                                             \
   X(kDevicePciSlot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 34)                                         \
@@ -114,6 +115,7 @@ struct CUstream_st;
   X(kFunctionMaxBlockThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                          \
   X(kFunctionStaticSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                            \
   X(kFunctionMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)            \
+  X(kExclusiveProcess, CU_COMPUTEMODE_EXCLUSIVE_PROCESS, 3)                                        \
   X(kEventDefault, CU_EVENT_DEFAULT, 0)                                                            \
   X(kEventUntimed, CU_EVENT_DISABLE_TIMING, 2)                                                     \
   X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                                 \

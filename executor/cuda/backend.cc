@@ -57,6 +57,7 @@ class Backend final : public executor::Backend {
   }
 
   void ReleaseSpareMemory() override { memory_.Release(); }
+  uint64_t spare_bytes() const override { return memory_.spare_bytes(); }
 
   executor::Queue& queue() override { return queue_; }
 
@@ -69,9 +70,9 @@ class Backend final : public executor::Backend {
   Queue queue_{driver_};
 };
 
-absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_index) {
+absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(const std::string& device_key) {
   ENCKE_ASSIGN(const Driver driver, Driver::Load());
-  ENCKE_ASSIGN(Device device, FindDevice(driver, device_index));
+  ENCKE_ASSIGN(Device device, FindDevice(driver, device_key));
   auto backend = std::make_unique<Backend>(driver, std::move(device));
   ENCKE_TRY(backend->Open());
   return backend;

@@ -3,10 +3,13 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "executor/failure.h"
 
@@ -38,10 +41,26 @@ absl::string_view ReadString(absl::string_view file, const Elf64_Shdr& strings, 
   return rest.substr(0, rest.find('\0'));
 }
 
-// String literals and the math library's tables lie among the variables, but are never written.
+// Whether a mangled name is in a namespace of libcu++, Thrust, CUB or cooperative groups.
+bool IsOfHeaderLibrary(absl::string_view name) {
+  if (!absl::ConsumePrefix(&name, "_ZN")) return false;
+  // The compiler wraps a name that is private to its file in a namespace, as in 32_INTERNAL_...
+  const size_t digits = name.find_first_not_of("0123456789");
+  size_t length = 0;
+  if (absl::SimpleAtoi(name.substr(0, digits), &length) &&
+      absl::StartsWith(absl::ClippedSubstr(name, digits), "_INTERNAL_")) {
+    name = absl::ClippedSubstr(name, digits + length);
+  }
+  constexpr std::array kNamespaces = {"4cuda3std", "4cuda3ptx", "4cuda3__4",
+                                      "6thrust",   "3cub",      "18cooperative_groups"};
+  return std::ranges::any_of(kNamespaces,
+                             [&](const char* start) { return absl::StartsWith(name, start); });
+}
+
+// String literals and the libraries' constants lie among the variables, but are never written.
 bool IsCompilersOwn(absl::string_view name) {
   return absl::StartsWith(name, "$str") || absl::StartsWith(name, "__unnamed_") ||
-         absl::StartsWith(name, "__cudart_");
+         absl::StartsWith(name, "__cudart_") || IsOfHeaderLibrary(name);
 }
 
 CubinContents ReadPtx(absl::string_view text) {

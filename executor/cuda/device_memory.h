@@ -39,6 +39,7 @@ class DeviceMemory {
 
   absl::StatusOr<executor::MemoryPtr> Allocate(uint64_t size_bytes);
   void Release() { TrimSpare(0); }
+  uint64_t spare_bytes() const { return spare_bytes_; }
 
  private:
   struct Spare {

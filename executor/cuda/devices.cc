@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "executor/device_keys.h"
 
 namespace encke::cuda {
 namespace {
@@ -55,46 +56,55 @@ v1::Runtime DescribeRuntime(const Driver& driver, const Device& device, Attribut
   return runtime;
 }
 
-absl::StatusOr<int> CountDevices(const Driver& driver) {
+absl::StatusOr<std::string> UuidOf(const Driver& driver, int index) {
+  int handle = 0;
+  Uuid uuid{};
+  ENCKE_TRY(driver.Check(driver.device_get(&handle, index), "finding the GPU"));
+  ENCKE_TRY(driver.Check(driver.device_get_uuid(&uuid, handle), "asking the GPU's UUID"));
+  return absl::BytesToHexString({uuid.data(), uuid.size()});
+}
+
+absl::StatusOr<std::vector<std::string>> ListKeys(const Driver& driver) {
   int count = 0;
   ENCKE_TRY(driver.Check(driver.device_get_count(&count), "counting the GPUs"));
-  return count;
+  std::vector<std::string> uuids(count);
+  for (int index = 0; index < count; ++index) {
+    ENCKE_ASSIGN(uuids[index], UuidOf(driver, index));
+  }
+  return executor::DeviceKeys(uuids);
 }
 
 absl::Status ListDevices(internal::Discovery& discovery) {
   ENCKE_ASSIGN(const Driver driver, Driver::Load());
-  ENCKE_ASSIGN(const int count, CountDevices(driver));
-  for (int index = 0; index < count; ++index) {
-    ENCKE_ASSIGN(const Device device, FindDevice(driver, index));
+  ENCKE_ASSIGN(const std::vector<std::string> keys, ListKeys(driver));
+  for (const std::string& key : keys) {
+    ENCKE_ASSIGN(const Device device, FindDevice(driver, key));
     *discovery.add_devices() = device.description;
+    discovery.add_keys(key);
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-internal::Discovery Discover() {
+// Describing a GPU does not open it, so known ones need no care.
+internal::Discovery Discover(const std::set<std::string>& /*known*/) {
   internal::Discovery discovery;
   const absl::Status status = ListDevices(discovery);
   if (!absl::IsNotFound(status)) discovery.set_problem(ValidUtf8(status.message()));
   return discovery;
 }
 
-absl::StatusOr<Device> FindDevice(const Driver& driver, size_t index) {
-  ENCKE_ASSIGN(const size_t count, CountDevices(driver));
-  if (index >= count) {
-    return absl::NotFoundError(
-        absl::StrCat("CUDA device ", index, " has gone: the driver lists ", count));
-  }
+absl::StatusOr<Device> FindDevice(const Driver& driver, const std::string& key) {
+  ENCKE_ASSIGN(const std::vector<std::string> keys, ListKeys(driver));
+  ENCKE_ASSIGN(const int index, executor::PositionOf(key, keys));
   Device device;
   int& handle = device.handle;
   std::array<char, 256> name{};
-  Uuid uuid{};
   size_t memory_bytes = 0;
-  ENCKE_TRY(driver.Check(driver.device_get(&handle, static_cast<int>(index)), "finding the GPU"));
+  ENCKE_TRY(driver.Check(driver.device_get(&handle, index), "finding the GPU"));
   ENCKE_TRY(driver.Check(driver.device_get_name(name.data(), name.size() - 1, handle),
                          "asking the GPU's name"));
-  ENCKE_TRY(driver.Check(driver.device_get_uuid(&uuid, handle), "asking the GPU's UUID"));
   ENCKE_TRY(driver.Check(driver.device_total_memory(&memory_bytes, handle),
                          "asking the size of the GPU's memory"));
   Attributes attributes(driver, handle);
@@ -108,7 +118,8 @@ absl::StatusOr<Device> FindDevice(const Driver& driver, size_t index) {
   description.set_memory_bytes(memory_bytes);
   description.set_compute_units(attributes[kDeviceMultiprocessors]);
   description.set_clock_mhz(attributes[kDeviceClockKhz] / 1000);
-  description.set_uuid(absl::BytesToHexString({uuid.data(), uuid.size()}));
+  description.set_exclusive(attributes[kDeviceComputeMode] == kExclusiveProcess);
+  ENCKE_ASSIGN(*description.mutable_uuid(), UuidOf(driver, index));
   description.set_pci_address(absl::StrFormat("%04x:%02x:%02x", attributes[kDevicePciDomain],
                                               attributes[kDevicePciBus],
                                               attributes[kDevicePciSlot]));

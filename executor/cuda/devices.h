@@ -1,7 +1,8 @@
 // The GPUs that NVIDIA's driver shows this process.
 #pragma once
 
-#include <cstddef>
+#include <set>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "encke/internal/executor.pb.h"
@@ -23,8 +24,8 @@ struct Device {
   const v1::Runtime& runtime() const { return description.runtimes(0); }
 };
 
-internal::Discovery Discover();
+internal::Discovery Discover(const std::set<std::string>& known);
 
-absl::StatusOr<Device> FindDevice(const Driver& driver, size_t index);
+absl::StatusOr<Device> FindDevice(const Driver& driver, const std::string& key);
 
 }  // namespace encke::cuda

@@ -308,8 +308,9 @@ absl::StatusOr<std::unique_ptr<executor::Launcher>> MakeLauncher(Queue& queue,
 executor::KernelOrError MakeKernel(const Driver& driver, const Device& device,
                                    const v1::Program& program, Binary binary) {
   ENCKE_ASSIGN(const CubinContents contents, ReadModule(binary.cubin));
-  auto kernel =
-      std::make_unique<Kernel>(driver, device, program, std::move(binary), contents.has_variables);
+  // NVRTC puts constants among the variables, where only the source tells them apart.
+  const bool has_variables = contents.has_variables && !program.stateless();
+  auto kernel = std::make_unique<Kernel>(driver, device, program, std::move(binary), has_variables);
   ENCKE_TRY(kernel->Open());
   return kernel;
 }

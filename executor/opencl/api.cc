@@ -90,7 +90,8 @@ absl::Status CheckRun(cl_int code, absl::string_view doing) {
       code == CL_OUT_OF_HOST_MEMORY) {
     return Check(code, doing);
   }
-  return CallFailed(v1::Failure::CRASH, code, doing);
+  return executor::Failed(v1::Failure::CRASH, absl::StrCat(doing, " failed with ", ErrorName(code),
+                                                           "; look for an index outside a buffer"));
 }
 
 }  // namespace encke::opencl

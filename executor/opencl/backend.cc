@@ -80,8 +80,8 @@ class Backend final : public executor::Backend {
   Compiler compiler_{device_};
 };
 
-absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_index) {
-  ENCKE_ASSIGN(Device device, OpenDevice(device_index));
+absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(const std::string& device_key) {
+  ENCKE_ASSIGN(Device device, OpenDevice(device_key));
   return std::make_unique<Backend>(std::move(device));
 }
 

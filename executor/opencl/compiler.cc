@@ -150,7 +150,8 @@ absl::StatusOr<ProgramHandle> Compiler::Build(const v1::Program& program, Progra
 
 std::string Compiler::BuildLog(const v1::Program& program, cl_program handle) const {
   std::string log = QueryText(clGetProgramBuildInfo, handle, device_.id, CL_PROGRAM_BUILD_LOG);
-  if (device_.runtime().platform() == "Oclgrind") log = ApplyLineDirectives(log, program);
+  const std::string& platform = device_.runtime().platform();
+  if (platform == "Oclgrind" || platform == "NVIDIA CUDA") log = ApplyLineDirectives(log, program);
   return WithoutOptimiserRemarks(log);
 }
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "executor/device_keys.h"
 #include "proto/defects.h"
 #include "proto/opencl_limits.h"
 
@@ -21,6 +22,8 @@ namespace {
 constexpr cl_device_info kNvidiaPciBus = 0x4008;
 constexpr cl_device_info kNvidiaPciSlot = 0x4009;
 constexpr cl_device_info kNvidiaPciDomain = 0x400A;
+// CL_DEVICE_PCIE_BDF of Xilinx's runtime, XRT: a text such as 0000:3b:00.1.
+constexpr cl_device_info kXilinxPciAddress = 0x1120;
 
 using Extensions = std::set<std::string>;
 
@@ -49,6 +52,24 @@ std::string PlatformText(cl_platform_id platform, cl_platform_info name) {
   return Tidy(QueryText(clGetPlatformInfo, platform, name));
 }
 
+bool IsXilinx(const ListedDevice& listed) {
+  return PlatformText(listed.platform, CL_PLATFORM_NAME) == "Xilinx";
+}
+
+// Intel's runtime opens a board to tell its name or whether it is available.
+bool IsIntelBoard(const ListedDevice& listed) {
+  return PlatformText(listed.platform, CL_PLATFORM_NAME).starts_with("Intel(R) FPGA SDK");
+}
+
+// XRT calls a board available only while this process has a context on it.
+bool IsAvailable(const ListedDevice& listed) {
+  return IsXilinx(listed) || DeviceInfo<cl_bool>(listed.device, CL_DEVICE_AVAILABLE);
+}
+
+Extensions ExtensionsOf(cl_device_id device) {
+  return absl::StrSplit(DeviceText(device, CL_DEVICE_EXTENSIONS), ' ', absl::SkipEmpty());
+}
+
 void AddDevices(cl_platform_id platform, DeviceList& list) {
   // That platform's device is the pool itself.
   if (PlatformText(platform, CL_PLATFORM_NAME) == schema::kEnckePlatform) return;
@@ -64,13 +85,7 @@ void AddDevices(cl_platform_id platform, DeviceList& list) {
                                          " cannot list its devices: ", ErrorName(code)));
     return;
   }
-  for (cl_device_id device : devices) {
-    if (DeviceInfo<cl_bool>(device, CL_DEVICE_AVAILABLE)) {
-      list.devices.push_back({platform, device});
-    } else {
-      list.problems.push_back(DeviceText(device, CL_DEVICE_NAME) + " is not available");
-    }
-  }
+  for (cl_device_id device : devices) list.devices.push_back({platform, device});
 }
 
 DeviceList ListDevices() {
@@ -101,7 +116,12 @@ std::string Uuid(cl_device_id device, const Extensions& extensions) {
   return uuid == Bytes{} ? "" : absl::BytesToHexString({uuid.data(), uuid.size()});
 }
 
-std::string PciAddress(cl_device_id device, const Extensions& extensions) {
+std::string PciAddress(const ListedDevice& listed, const Extensions& extensions) {
+  cl_device_id device = listed.device;
+  if (IsXilinx(listed)) {
+    const std::string with_function = DeviceText(device, kXilinxPciAddress);
+    return with_function.substr(0, with_function.find('.'));
+  }
   const auto format = [](uint32_t domain, uint8_t bus, uint8_t slot) {
     return absl::StrFormat("%04x:%02x:%02x", domain, bus, slot);
   };
@@ -121,6 +141,16 @@ std::string PciAddress(cl_device_id device, const Extensions& extensions) {
     if (where.type == CL_DEVICE_TOPOLOGY_TYPE_PCIE_AMD) return format(0, where.bus, where.device);
   }
   return "";
+}
+
+std::vector<std::string> KeysOf(const DeviceList& list) {
+  std::vector<std::string> ids;
+  for (const ListedDevice& listed : list.devices) {
+    const Extensions extensions = ExtensionsOf(listed.device);
+    const std::string uuid = Uuid(listed.device, extensions);
+    ids.push_back(uuid.empty() ? PciAddress(listed, extensions) : uuid);
+  }
+  return executor::DeviceKeys(ids);
 }
 
 bool IsPoclCpu(const ListedDevice& listed) {
@@ -146,6 +176,10 @@ v1::Runtime DescribeRuntime(const ListedDevice& listed, const Extensions& extens
   for (const std::string& extension : extensions) runtime.add_capabilities(extension);
 
   runtime.set_max_group_size(DeviceInfo<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
+  if (extensions.contains("cl_amd_device_attribute_query")) {
+    const auto most = DeviceInfo<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD);
+    if (most > runtime.max_group_size()) runtime.set_max_required_group_size(most);
+  }
   std::vector<size_t> widths(DeviceInfo<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS), 1);
   clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, widths.size() * sizeof(size_t),
                   widths.data(), nullptr);
@@ -163,8 +197,7 @@ v1::Runtime DescribeRuntime(const ListedDevice& listed, const Extensions& extens
 
 v1::Device Describe(const ListedDevice& listed) {
   cl_device_id id = listed.device;
-  const Extensions extensions =
-      absl::StrSplit(DeviceText(id, CL_DEVICE_EXTENSIONS), ' ', absl::SkipEmpty());
+  const Extensions extensions = ExtensionsOf(id);
   v1::Device device;
   device.set_kind(KindOf(id));
   device.set_name(DeviceText(id, CL_DEVICE_NAME));
@@ -172,7 +205,7 @@ v1::Device Describe(const ListedDevice& listed) {
   device.set_compute_units(DeviceInfo<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS));
   device.set_clock_mhz(DeviceInfo<cl_uint>(id, CL_DEVICE_MAX_CLOCK_FREQUENCY));
   device.set_uuid(Uuid(id, extensions));
-  device.set_pci_address(PciAddress(id, extensions));
+  device.set_pci_address(PciAddress(listed, extensions));
   *device.add_runtimes() = DescribeRuntime(listed, extensions);
   return device;
 }
@@ -206,7 +239,7 @@ std::set<uint32_t> ImageFormats(const ListedDevice& listed) {
   return common;
 }
 
-v1::OpenClLimits LimitsOf(const ListedDevice& listed) {
+v1::OpenClLimits LimitsOf(const ListedDevice& listed, bool known) {
   v1::OpenClLimits limits;
   for (const schema::DeviceLimit& limit : schema::kDeviceLimits) {
     v1::OpenClLimits::Value& value = *limits.add_values();
@@ -215,8 +248,8 @@ v1::OpenClLimits LimitsOf(const ListedDevice& listed) {
                         ? DeviceInfo<cl_uint>(listed.device, limit.name)
                         : DeviceInfo<cl_ulong>(listed.device, limit.name));
   }
-  // Asking for the formats opens the device, which would take a board from its executor.
-  if (DeviceInfo<cl_bool>(listed.device, CL_DEVICE_IMAGE_SUPPORT) &&
+  // Asking for the formats opens the device, which could take it from its executor.
+  if (!known && DeviceInfo<cl_bool>(listed.device, CL_DEVICE_IMAGE_SUPPORT) &&
       KindOf(listed.device) != v1::Device::FPGA) {
     for (const uint32_t format : ImageFormats(listed)) limits.add_image_formats(format);
   }
@@ -225,26 +258,40 @@ v1::OpenClLimits LimitsOf(const ListedDevice& listed) {
 
 }  // namespace
 
-internal::Discovery Discover() {
-  const DeviceList list = ListDevices();
+internal::Discovery Discover(const std::set<std::string>& known) {
+  DeviceList list = ListDevices();
+  const std::vector<std::string> keys = KeysOf(list);
   internal::Discovery discovery;
-  for (const ListedDevice& listed : list.devices) {
-    v1::Device& device = *discovery.add_devices() = Describe(listed);
-    *device.mutable_runtimes(0)->mutable_opencl() = LimitsOf(listed);
+  for (size_t position = 0; position < keys.size(); ++position) {
+    const ListedDevice& listed = list.devices[position];
+    const std::string& key = keys[position];
+    if (known.contains(key) && IsIntelBoard(listed)) {
+      discovery.add_unchanged(key);
+    } else if (IsAvailable(listed)) {
+      v1::Device& device = *discovery.add_devices() = Describe(listed);
+      *device.mutable_runtimes(0)->mutable_opencl() = LimitsOf(listed, known.contains(key));
+      discovery.add_keys(key);
+    } else {
+      list.problems.push_back(absl::StrCat("device ", key, " of ",
+                                           PlatformText(listed.platform, CL_PLATFORM_NAME),
+                                           " is not available, and may be in use"));
+    }
   }
-  if (list.devices.empty()) discovery.set_problem(absl::StrJoin(list.problems, "; "));
+  if (discovery.keys().empty() && discovery.unchanged().empty()) {
+    discovery.set_problem(absl::StrJoin(list.problems, "; "));
+  }
   return discovery;
 }
 
-absl::StatusOr<Device> OpenDevice(size_t index) {
+absl::StatusOr<Device> OpenDevice(const std::string& key) {
   const DeviceList list = ListDevices();
-  if (index >= list.devices.size()) {
-    return absl::NotFoundError(absl::StrCat("OpenCL device ", index,
-                                            " has gone: the runtime lists ", list.devices.size()));
-  }
-  const ListedDevice& listed = list.devices[index];
+  ENCKE_ASSIGN(const size_t position, executor::PositionOf(key, KeysOf(list)));
+  const ListedDevice& listed = list.devices[position];
   Device device{.id = listed.device, .description = Describe(listed)};
-  device.shares_host_memory = DeviceInfo<cl_bool>(device.id, CL_DEVICE_HOST_UNIFIED_MEMORY);
+  device.has_memory_banks = IsXilinx(listed);
+  // XRT claims unified memory for every board, though a PCIe card has its own.
+  device.shares_host_memory =
+      !IsXilinx(listed) && DeviceInfo<cl_bool>(device.id, CL_DEVICE_HOST_UNIFIED_MEMORY);
   const bool pocl_cpu = IsPoclCpu(listed);
   device.writes_in_place = pocl_cpu && device.shares_host_memory;
   device.compiles_at_launch = device.lacks_single_half_images = pocl_cpu;

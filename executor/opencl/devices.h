@@ -1,7 +1,8 @@
 // The devices of every platform that the ICD loader shows this process.
 #pragma once
 
-#include <cstddef>
+#include <set>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "encke/internal/executor.pb.h"
@@ -27,6 +28,9 @@ struct Device {
   // PoCL lists the image formats of one half-precision channel, but reads a constant from such an
   // image and drops every write.
   bool lacks_single_half_images = false;
+  // XRT puts a buffer in a memory bank when it is first used, and only a kernel's argument tells
+  // which bank that kernel can reach.
+  bool has_memory_banks = false;
   uint64_t max_constant_bytes = 0;
   // A sub-buffer starts at a multiple of this.
   uint64_t buffer_alignment_bytes = 1;
@@ -36,8 +40,8 @@ struct Device {
   const v1::Runtime& runtime() const { return description.runtimes(0); }
 };
 
-internal::Discovery Discover();
+internal::Discovery Discover(const std::set<std::string>& known);
 
-absl::StatusOr<Device> OpenDevice(size_t index);
+absl::StatusOr<Device> OpenDevice(const std::string& key);
 
 }  // namespace encke::opencl

@@ -46,6 +46,8 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
       static_local_bytes_(WorkGroupInfo<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
       required_local_(WorkGroupInfo<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
   if (required_local_ == Sizes{}) required_local_.reset();
+  // XRT gives 0 if the binary states no limit.
+  if (max_group_size_ == 0) max_group_size_ = device.runtime().max_group_size();
   if (ported_ && schema::Mentions(program, schema::kNarrowIndexes)) {
     wide_program_ = program;
     absl::StrReplaceAll({{schema::kNarrowIndexes, schema::kWideIndexes}},

@@ -32,8 +32,22 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Create(
       }
     }
     launcher->steps_.push_back(std::move(step));
+    if (queue.device().has_memory_banks) launcher->first_slots_.push_back(given.slots);
   }
   return launcher;
+}
+
+void Launcher::Introduce(uint32_t slot, const executor::View& view) {
+  if (!queue_.device().has_memory_banks) return;
+  const absl::StatusOr<cl_mem> buffer = Memory::Of(view).AsBuffer(/*written=*/false);
+  for (size_t step = 0; step < steps_.size() && buffer.ok(); ++step) {
+    const auto found = std::ranges::find(first_slots_[step], slot);
+    if (found == first_slots_[step].end()) continue;
+    // The launch sets the argument again, and reports any error.
+    clSetKernelArg(steps_[step].kernel.handle(), found - first_slots_[step].begin(), sizeof(cl_mem),
+                   &*buffer);
+    return;
+  }
 }
 
 absl::Status Launcher::Launch(size_t step, const executor::Slots& slots,

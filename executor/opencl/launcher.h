@@ -18,6 +18,7 @@ class Launcher final : public executor::Launcher {
       std::span<const executor::KernelBuffer> buffers, bool timed);
   Launcher(Queue& queue, bool timed) : queue_(queue), timed_(timed) {}
 
+  void Introduce(uint32_t slot, const executor::View& view) override;
   absl::Status Launch(size_t step, const executor::Slots& slots,
                       std::span<const executor::KernelBuffer> buffers,
                       executor::Reporter& reporter) override;
@@ -37,6 +38,8 @@ class Launcher final : public executor::Launcher {
   Queue& queue_;
   const bool timed_;
   std::vector<Step> steps_;
+  // For each step, the buffers of its first launch. Only for a device with memory banks.
+  std::vector<executor::Slots> first_slots_;
 };
 
 }  // namespace encke::opencl

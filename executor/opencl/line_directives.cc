@@ -38,7 +38,8 @@ std::string RewriteLogLine(absl::string_view line, const v1::Program& program) {
   if (parts.size() < 3 || !absl::SimpleAtoi(parts[1], &number)) return std::string(line);
   for (int at = 0; at < program.files_size(); ++at) {
     const v1::ProgramFile& file = program.files(at);
-    if (parts[0] != (at == 0 ? "input.cl" : "./" + file.name())) continue;
+    const bool is_main = parts[0] == "input.cl" || parts[0] == "<kernel>";
+    if (at == 0 ? !is_main : parts[0] != "./" + file.name()) continue;
     if (const auto place = OriginalLocation(file.text(), number)) {
       return absl::StrCat(included ? kIncluded : "", *place, ":", parts[2]);
     }

@@ -1,4 +1,5 @@
-// Restores the user's file names and lines in Oclgrind's build log, which ignores #line.
+// Restores the user's file names and lines in the build logs of Oclgrind and NVIDIA, which ignore
+// #line.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace encke::opencl {
 
-// Rewrites each "input.cl:LINE:" and "./FILE:LINE:" according to the program's directives.
+// Rewrites each "input.cl:LINE:", "<kernel>:LINE:" and "./FILE:LINE:" by the program's directives.
 std::string ApplyLineDirectives(const std::string& log, const v1::Program& program);
 
 }  // namespace encke::opencl

@@ -1,11 +1,24 @@
 #include "executor/opencl/parameters.h"
 
+#include <array>
+
 #include "base/status.h"
 #include "base/units.h"
 #include "executor/failure.h"
 
 namespace encke::opencl {
 namespace {
+
+std::optional<cl_kernel_arg_address_qualifier> AddressSpaceOf(cl_kernel kernel, cl_uint position) {
+  const auto space = Query<cl_kernel_arg_address_qualifier>(clGetKernelArgInfo, kernel, position,
+                                                            CL_KERNEL_ARG_ADDRESS_QUALIFIER);
+  if (!space || *space >= CL_KERNEL_ARG_ADDRESS_GLOBAL) return space;
+  // XRT answers with numbers of its own. The next one is a stream, which OpenCL has no word for.
+  constexpr std::array kOfXrt = {CL_KERNEL_ARG_ADDRESS_PRIVATE, CL_KERNEL_ARG_ADDRESS_GLOBAL,
+                                 CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_LOCAL};
+  if (*space >= kOfXrt.size()) return std::nullopt;
+  return kOfXrt[*space];
+}
 
 absl::string_view KindTaken(const Parameter& parameter) {
   if (parameter.type_name == "sampler_t") return "a sampler";
@@ -52,8 +65,7 @@ absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel) {
   std::vector<Parameter> parameters(count);
   for (cl_uint position = 0; position < count; ++position) {
     Parameter& parameter = parameters[position];
-    parameter.space = Query<cl_kernel_arg_address_qualifier>(clGetKernelArgInfo, kernel, position,
-                                                             CL_KERNEL_ARG_ADDRESS_QUALIFIER);
+    parameter.space = AddressSpaceOf(kernel, position);
     parameter.name = QueryText(clGetKernelArgInfo, kernel, position, CL_KERNEL_ARG_NAME);
     parameter.type_name = QueryText(clGetKernelArgInfo, kernel, position, CL_KERNEL_ARG_TYPE_NAME);
     const auto access = Query<cl_kernel_arg_access_qualifier>(clGetKernelArgInfo, kernel, position,

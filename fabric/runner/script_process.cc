@@ -1,7 +1,6 @@
 #include "fabric/runner/script_process.h"
 
 #include <poll.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -111,8 +110,8 @@ absl::StatusOr<std::unique_ptr<ScriptProcess>> ScriptProcess::Start(
     body(host);
     while (true) host.NextLine();
   }
-  process->pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, process->pid_, 0)));
-  if (!process->pidfd_) return SystemError("cannot watch a child process (needs Linux 5.3)");
+  process->ended_ = WatchExit(process->pid_);
+  if (!process->ended_) return SystemError("cannot watch a child process");
   return process;
 }
 
@@ -123,7 +122,7 @@ std::optional<siginfo_t> ScriptProcess::Kill() {
   const pid_t pid = std::exchange(pid_, 0);
   kill(pid, SIGKILL);
   siginfo_t info{};
-  if (!AwaitFd(pidfd_.get(), POLLIN, After(kKillTimeout)).ok() ||
+  if (!AwaitFd(ended_.get(), POLLIN, After(kKillTimeout)).ok() ||
       waitid(P_PID, pid, &info, WEXITED) != 0) {
     return std::nullopt;
   }

@@ -73,7 +73,7 @@ class ScriptProcess {
   const Mapping current_call_;
   const Fd log_;
   pid_t pid_ = 0;
-  Fd pidfd_;
+  Fd ended_;
 };
 
 }  // namespace encke::fabric

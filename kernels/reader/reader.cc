@@ -71,6 +71,15 @@ std::string EntryName(const v1::KernelSource& source) {
   return std::string(name);
 }
 
+// Code for another architecture than the one that was read might write a variable.
+bool IsStateless(const v1::Reading& reading, const ScanResult& names) {
+  constexpr char kArchitecture[] = "__CUDA_ARCH*";
+  return reading.has_signature() && reading.diagnostics().empty() &&
+         std::ranges::none_of(reading.signature().variables(), &v1::Variable::written) &&
+         !AnyMatchesPattern(names.tested, kArchitecture) &&
+         !AnyMatchesPattern(names.in_macro_bodies, kArchitecture);
+}
+
 // Returns notes whose offsets refer to `program` as given, before any host code was erased.
 ParseDiagnostics ReadProgram(const v1::Program& program, const Flattener& flattener,
                              v1::Reading& reading) {
@@ -87,6 +96,10 @@ ParseDiagnostics ReadProgram(const v1::Program& program, const Flattener& flatte
                  device ? device->launched : NameSet(), reading);
       });
   reading.set_diagnostics(notes.log + reading.diagnostics());
+  if (cuda) {
+    reading.mutable_program()->set_stateless(
+        IsStateless(reading, device ? device->names : flattener.names()));
+  }
   if (!device) return notes;
   if (!notes.errors.empty()) *reading.mutable_diagnostics() += device->notes;
   return flattener.HasComputed() ? host::Tokenize(program, false).notes : ParseDiagnostics();

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from example_cases import EXAMPLES
-from harness import candidates, toolkit
+from harness import candidates, executors, toolkit
 from local_pool import POCL_ICD, until
 
 SAXPY = ["run", EXAMPLES / "saxpy.cu", "--grid", 2, "--block", 8, "--no-port"]
@@ -35,6 +35,63 @@ def test_a_template_gets_its_dynamic_shared_memory(pool):
     assert " 49152>>>" in pool.ask(*words, "--shared", "48KiB")["output"]
     assert " 204800>>>" in pool.ask(*words, "--shared", "200KiB")["output"]
     assert "no device can launch" in pool.refusal(*words, "--shared", "1MiB")
+
+
+def test_a_gpu_in_exclusive_process_mode_is_handed_from_process_to_process(pool):
+    worker = pool.start_gpu("a", calibrate=True, exclusive=1)
+    assert pool.gpu("a")["calibration"]
+    for user in ("ann", "bob", "ann"):
+        assert pool.ask(*SAXPY, "--as", user)["attempts"] == 1
+    pool.write("a.faults", "cuCtxSynchronize 700 saxpy\n")
+    assert pool.ask(*SAXPY, status=1)["failure"] == "crash"
+    pool.write("a.faults", "")
+    pool.ask(*SAXPY)
+    assert "quarantined" not in worker.log()
+
+
+def test_an_idle_executor_leaves_its_gpu(pool):
+    worker = pool.start_gpu("a", "--limit", "gpu-idle-time=200ms")
+    for _ in range(2):
+        assert pool.ask(*SAXPY)["attempts"] == 1
+        until("the executor to end", lambda: not executors(worker))
+
+
+def test_the_driver_may_make_its_device_files(pool, tmp_path):
+    pool.start_gpu("a", node=tmp_path / "nvidia-uvm")
+    assert pool.ask(*SAXPY)["device"] == "a/gpu0"
+
+
+def test_constants_are_no_reason_to_load_a_program_again(pool):
+    pool.start_gpu("a")
+    source = """const int table[] = {3, 4}; __device__ int calls;
+    __global__ void reads(int* x) { *x = table[*x] + calls; }
+    __global__ void writes(int* x) { *x = table[*x] + ++calls; }"""
+
+    def loads(kernel):
+        words = pool.words(pool.write("k.cu", source), "--grid 1 --block 1 --no-port", x="zeros:1")
+        return int(pool.ask(*words, "--kernel", kernel)["output"].split()[-1])
+
+    assert [loads("reads"), loads("reads"), loads("writes"), loads("writes")] == [1, 1, 2, 3]
+
+
+def test_nor_are_those_of_cooperative_groups_in_a_binary(pool):
+    pool.start_gpu("a")
+    pool.write("k.cu", "#include <cooperative_groups.h>\n__global__ void k(int* x) { *x = 1; }")
+    nvcc = [toolkit("nvcc"), "-arch=sm_90", "-cubin", "k.cu"]
+    subprocess.run(nvcc, cwd=pool.folder, check=True, timeout=120)
+    words = pool.words("k.cubin", "--grid 1 --block 1", **{"0": np.int32([0])})
+    assert [pool.ask(*words)["output"].split()[-1] for _ in range(2)] == ["1", "1"]
+
+
+def test_host_code_behind_the_toolkits_include_guards_is_left_out(pool):
+    pool.start_gpu("a")
+    source = """#include <cuda_runtime.h>
+    #ifdef __DRIVER_TYPES_H__
+    inline void check() { fprintf(stderr, "%s", cudaGetErrorName(cudaGetLastError())); }
+    #endif
+    __global__ void k(int* x) { *x = 1; }
+    int main() { k<<<1, 1>>>(0); }"""
+    pool.ask(*pool.words(pool.write("k.cu", source), "--grid 1 --block 1 --no-port", x="zeros:1"))
 
 
 def test_a_fault_is_the_kernels_if_the_probe_passes(pool):

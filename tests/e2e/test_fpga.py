@@ -1,15 +1,13 @@
 """Prebuilt binaries and missing capabilities, on Intel's FPGA emulator."""
 
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from harness import candidates
 from local_pool import until
+from opencl_binary import prebuild
 from opencl_client import adding, context_named
 from python_client import connect
 
@@ -23,13 +21,6 @@ kernel void negate(int at, global int* x) { x[get_global_id(0)] *= -1; }
 X = np.arange(8, dtype=np.int32)
 
 
-def prebuild(pool, name, added, environment):
-    script = Path(__file__).with_name("opencl_binary.py")
-    command = [sys.executable, script, pool.write("add.cl", SOURCE), name, f"-DADDED={added}"]
-    environment = {**pool.environment, **environment}
-    subprocess.run(command, env=environment, cwd=pool.folder, check=True, timeout=120)
-
-
 @pytest.fixture(scope="module")
 def lab(intel_runtime, open_pool):
     """A CPU, a board without a compiler, and one.aocx and two.aocx, which add 1 and 2."""
@@ -37,8 +28,9 @@ def lab(intel_runtime, open_pool):
         pool.start_broker()
         pool.start_worker("host")
         pool.start_worker("board", "--binaries-only", environment=intel_runtime(EMULATOR))
-        prebuild(pool, "one.aocx", 1, intel_runtime(EMULATOR))
-        prebuild(pool, "two.aocx", 2, intel_runtime(EMULATOR))
+        for name, added in (("one.aocx", 1), ("two.aocx", 2)):
+            source, emulator = pool.write("add.cl", SOURCE), intel_runtime(EMULATOR)
+            prebuild(pool, source, name, f"-DADDED={added}", environment=emulator)
         yield pool
 
 
@@ -125,7 +117,7 @@ def test_an_xclbin_names_its_board(lab):
 
 
 def test_a_detached_job_keeps_its_binary_over_a_restart(pool, shared):
-    prebuild(pool, "pocl.bin", 5, {})
+    prebuild(pool, pool.write("add.cl", SOURCE), "pocl.bin", "-DADDED=5")
     assert (pool.folder / "pocl.bin").stat().st_size > 64 << 10
     words = pool.words("add.cl", "--kernel add --global 8 -D ADDED=0 --binary pocl.bin", at=0, x=X)
     assert "--board" in pool.refusal(*words)

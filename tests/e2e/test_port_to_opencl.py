@@ -177,7 +177,8 @@ def test_single_and_half_precision(hardware):
     ]
     expected = np.float32(columns).T.copy()
     actual = rows(hardware, "numbers.cu", "singles", expected, halves=halves, **{"in": given})
-    assert_allclose(actual, expected, rtol=6e-7)
+    # CUDA bounds the absolute error of __logf near 1.
+    assert_allclose(actual, expected, rtol=6e-7, atol=2e-8)
     # A product that must not be fused, and arithmetic on halves.
     assert_array_equal(actual[:, [18, -1]], expected[:, [18, -1]])
     assert hardware.ask("port", SOURCES / "numbers.cu", "--kernel", "singles")["needs"] == []
@@ -285,7 +286,7 @@ def test_a_loop_with_a_barrier_whose_threads_go_round_by_different_ways(either):
 
 def test_printf_and_assert(hardware):
     source = r"""__global__ void k(long long big, float x) {
-      printf("%lld %llx %zu %5.2f %lf %s %c 100%% %d\n",
+      printf("%lld %llx %lu %5.2f %lf %s %c 100%% %d\n",
              big, big, sizeof(x), x, x, "so", 'a', x > 0);
       assert(big > 0);
     }"""

@@ -4,7 +4,7 @@ set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 target_include_directories(fake_cuda PRIVATE ${PROJECT_BINARY_DIR}/views/executor-cuda)
 target_compile_options(fake_cuda PRIVATE ${ENCKE_WARNINGS})
 
-foreach(shim gpu_opencl lazy_opencl)
+foreach(shim gpu_opencl lazy_opencl vendor_opencl)
   add_library(${shim} MODULE ${shim}.cc)
   set_target_properties(${shim} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_compile_definitions(${shim} PRIVATE CL_TARGET_OPENCL_VERSION=120)

@@ -322,6 +322,9 @@ TEST_F(NvrtcTest, LoadsAfreshOnlyAProgramWithVariables) {
               HasSubstr("load 2"));
   EXPECT_THAT(second_run(R"(__global__ void k(float* x) { assert(*x); printf("%f", sinf(*x)); })"),
               HasSubstr("load 1"));
+  EXPECT_THAT(second_run("namespace cuda { __device__ int n; }\n"
+                         "__global__ void k(int* x) { *x = ++cuda::n; }"),
+              HasSubstr("load 2"));
 }
 
 TEST_F(NvrtcTest, AContextCanRefuseAProgramWithVariables) {

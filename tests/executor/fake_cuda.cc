@@ -12,6 +12,8 @@
 //   FAKE_CUDA_TRACE    if set, each kernel prints what it was launched with
 //   FAKE_CUDA_PTXAS    the program that assembles PTX; without it, all PTX is too new
 //   FAKE_CUDA_ON_HOST  a folder, where KERNEL.so performs that kernel: see tests/e2e/cuda_on_host.h
+//   FAKE_CUDA_EXCLUSIVE  if set, one process at a time has a context, by a lock on the next file
+//   FAKE_CUDA_NODE     a file that the driver needs, and makes unless the process has no_new_privs
 //   FAKE_CUDA_FAULTS   the path of a file that is read at every call, so it may come, change and go
 //
 // Each line of that file is `FUNCTION CODE [KERNEL]`: the function returns that CUresult, or with
@@ -25,7 +27,10 @@
 //   cuInit 100                    there is no GPU
 #include <dlfcn.h>
 #include <elf.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -80,6 +85,7 @@ struct CUmod_st {
 namespace {
 
 constexpr int kNotInitialized = 3;
+constexpr int kDeviceUnavailable = 46;
 constexpr int kInvalidContext = 201;
 constexpr int kEccUncorrectable = 214;
 constexpr int kMaxThreads = 1024;
@@ -127,6 +133,8 @@ std::string Setting(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : otherwise;
 }
+
+bool IsExclusive() { return std::getenv("FAKE_CUDA_EXCLUSIVE") != nullptr; }
 
 size_t MemoryBytes() { return std::stoull(Setting("FAKE_CUDA_MEMORY", "1073741824")); }
 
@@ -331,6 +339,10 @@ extern "C" {
 
 int cuInit(unsigned flags) {
   ENTER(kNothing);
+  if (const std::string node = Setting("FAKE_CUDA_NODE", ""); !node.empty()) {
+    if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0) std::ofstream(node).flush();
+    if (access(node.c_str(), F_OK) != 0) return kNoDevice;
+  }
   state.initialised = flags == 0;
   return state.initialised ? kSuccess : kInvalidValue;
 }
@@ -396,6 +408,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
                                      {kDeviceMaxGridZ, 65535},
                                      {kDeviceSharedBytes, kDefaultSharedBytes},
                                      {kDeviceOptInSharedBytes, kOptInSharedBytes},
+                                     {kDeviceComputeMode, IsExclusive() ? kExclusiveProcess : 0},
                                      {kDeviceClockKhz, 1980000},
                                      {kDeviceMultiprocessors, 132},
                                      {kDevicePciDomain, std::stoi(pci.substr(0, 4), nullptr, 16)},
@@ -410,6 +423,10 @@ int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
 
 int cuDevicePrimaryCtxRetain(CUctx_st** context, int /*device*/) {
   ENTER(kDriver);
+  if (IsExclusive()) {
+    static const int file = open(Setting("FAKE_CUDA_FAULTS", "").c_str(), O_RDONLY | O_CLOEXEC);
+    if (flock(file, LOCK_EX | LOCK_NB) != 0) return kDeviceUnavailable;
+  }
   *context = &state.context;
   return kSuccess;
 }

@@ -2,34 +2,17 @@
 // both APIs. A launch crashes while the file FAKE_CUDA_FAULTS starts with clEnqueueNDRangeKernel.
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
-#include <dlfcn.h>
 
 #include <array>
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 #include <string>
 
-namespace {
-
-#define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
-
-template <typename T>
-cl_int Answer(const T& answer, size_t room, void* value, size_t* size) {
-  if (size != nullptr) *size = sizeof answer;
-  if (value == nullptr) return CL_SUCCESS;
-  if (room < sizeof answer) return CL_INVALID_VALUE;
-  std::memcpy(value, &answer, sizeof answer);
-  return CL_SUCCESS;
-}
-
-}  // namespace
+#include "opencl_shim.h"
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name, size_t param_value_size,
                        void* param_value, size_t* param_value_size_ret) {
-  const auto answer = [&](const auto& value) {
-    return Answer(value, param_value_size, param_value, param_value_size_ret);
-  };
+  const Answer answer{param_value_size, param_value, param_value_size_ret};
   if (param_name == CL_DEVICE_TYPE) return answer(cl_device_type{CL_DEVICE_TYPE_GPU});
   if (param_name == CL_DEVICE_EXTENSIONS) return answer("cl_khr_device_uuid");
   if (param_name == CL_DEVICE_UUID_KHR) {

@@ -1,17 +1,16 @@
 // An LD_PRELOAD shim that makes an OpenCL runtime allocate lazily, as NVIDIA's and AMD's do:
 // creating a buffer always succeeds, and a launch fails while the buffers exceed LAZY_OPENCL_BYTES.
 #include <CL/cl.h>
-#include <dlfcn.h>
 
 #include <cstdlib>
 #include <map>
 #include <string>
 
+#include "opencl_shim.h"
+
 namespace {
 
 std::map<cl_mem, size_t> granted;
-
-#define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
 
 }  // namespace
 

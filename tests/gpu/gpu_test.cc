@@ -226,6 +226,24 @@ TEST_P(NativeKernels, ACrashFailsAlone) {
   ExpectTheDeviceWorks(add_one);
 }
 
+// A GPU reports a fault at whichever call comes next, and that may be another launch.
+TEST_P(NativeKernels, ACrashAmongManyLaunchesIsTheKernels) {
+  Request crash = Feature("crash");
+  const Request add_one = Feature("add_one");
+  NEED_A_DEVICE();
+  crash.Grid({1}).Block({1});
+  const v1::Job job = Run(Request(crash).Zeros("out", {1}).Repeat(5000)).job;
+  EXPECT_EQ(job.failure().kind(), v1::Failure::CRASH) << job.DebugString();
+
+  client::Context context = Must(client_.OpenContext({.require = {"api=" + api()}}));
+  Request launch(Must(client_.Load(
+      {.path = InCuda() ? "tests/gpu/features.cu" : "tests/gpu/features.cl", .name = "crash"})));
+  launch.Grid({1}).Block({1}).Arg("out", Must(context.Zeros<int>({1})));
+  for (int i = 0; i < 5000 && context.Launch(launch).ok(); ++i) continue;
+  EXPECT_THAT(context.Finish().message(), HasSubstr("crash: "));
+  ExpectTheDeviceWorks(add_one);
+}
+
 TEST_P(NativeKernels, AKernelThatNeverEndsFailsAlone) {
   Request spin = Feature("spin");
   const Request add_one = Feature("add_one");

@@ -11,7 +11,7 @@
 namespace encke::worker {
 namespace {
 
-// Giving way costs a reconfiguration and a replay, so it must not happen often.
+// Giving way costs a replay, and on an FPGA a reconfiguration, so it must not happen often.
 constexpr absl::Duration kLeastHold = absl::Seconds(20);
 
 v1::Failure ReservationEnded() {
@@ -41,7 +41,7 @@ std::optional<v1::Failure> ContextExecutor::Start() {
       ENCKE_ASSIGN(wanted_file_, CreateMemoryFile("encke-turn", 1));
       ENCKE_ASSIGN(Mapping flag, Mapping::Create(wanted_file_.get(), 1));
       wanted_.emplace(std::move(flag));
-      if (found_.device.kind() == v1::Device::FPGA) {
+      if (schema::ServesOneProcess(found_.device)) {
         held_turn_ = AwaitTurn();
         if (!held_turn_) return absl::CancelledError("");
         held_since_ = Now();

@@ -119,7 +119,7 @@ std::optional<v1::Failure> ContextSession::Serve(TransferStore::Area& area) {
     }
   }
   if (!executor.MustGiveWay()) return std::nullopt;
-  v1::Failure failure = schema::MakeFailure(v1::Failure::RECALLED, "others need the board");
+  v1::Failure failure = schema::MakeFailure(v1::Failure::RECALLED, "others need the device");
   Send(Failed(failure));
   return failure;
 }

@@ -31,8 +31,12 @@ constexpr double kOperationsPerStep = 10;
 // Each measurement grows until it takes this long, or reaches its limit.
 constexpr double kMinTimedSeconds = 3e-3;
 constexpr uint64_t kMaxBenchmarkItems = 8 * kMiB;
+// Twice the cache of the largest GPUs.
+constexpr uint64_t kMaxGpuItems = 128 * kMiB;
 constexpr uint64_t kSaturatingItems = 512 * kKiB;
 constexpr uint64_t kBenchmarkGroupSize = 64;
+// A GPU cannot start smaller groups as fast as its memory serves them.
+constexpr uint64_t kGpuGroupSize = 256;
 constexpr int32_t kMaxSteps = 1 << 24;
 // A device that hangs keeps the worker's other devices out of the pool for this long.
 constexpr absl::Duration kBenchmarkTimeout = absl::Seconds(10);
@@ -55,15 +59,14 @@ class Benchmark {
 
   absl::StatusOr<v1::Calibration> Measure(const ExecutorLauncher& launcher,
                                           const std::filesystem::path& cache) && {
-    ENCKE_ASSIGN(memory_, CreateMemoryFile("encke-gauge", kMaxBenchmarkItems * sizeof(float)));
+    ENCKE_ASSIGN(memory_, CreateMemoryFile("encke-gauge", MaxItems() * sizeof(float)));
     ENCKE_ASSIGN(executor_, ExecutorProcess::Start(launcher, cache));
     ENCKE_TRY(MeasureLaunch());
     ENCKE_ASSIGN(const double serial, MeasureArithmetic(1));
     rates_.set_serial_operations_per_second(serial);
     ENCKE_ASSIGN(const uint64_t items, MeasureMemory());
     // Use few enough work-items that arithmetic, and not memory traffic, takes the time.
-    const bool gpu = device_.kind() == v1::Device::GPU;
-    ENCKE_ASSIGN(const double full, MeasureArithmetic(std::clamp(items / (gpu ? 1 : 64),
+    ENCKE_ASSIGN(const double full, MeasureArithmetic(std::clamp(items / (is_gpu() ? 1 : 64),
                                                                  GroupSize(), kSaturatingItems)));
     rates_.set_operations_per_second(std::max(full, serial));
     if (device_.kind() == v1::Device::FPGA) ENCKE_TRY(MeasureReconfiguration());
@@ -76,8 +79,17 @@ class Benchmark {
     double run, build, transfer, overhead;
   };
 
+  bool is_gpu() const { return device_.kind() == v1::Device::GPU; }
+
   uint64_t GroupSize() const {
-    return std::bit_floor(std::clamp<uint64_t>(runtime_.max_group_size(), 1, kBenchmarkGroupSize));
+    return std::bit_floor(std::clamp<uint64_t>(runtime_.max_group_size(), 1,
+                                               is_gpu() ? kGpuGroupSize : kBenchmarkGroupSize));
+  }
+
+  uint64_t MaxItems() const {
+    const uint64_t bytes = std::min(runtime_.max_buffer_bytes(), device_.memory_bytes() / 32);
+    return std::bit_floor(std::clamp(bytes / sizeof(float), GroupSize(),
+                                     is_gpu() ? kMaxGpuItems : kMaxBenchmarkItems));
   }
 
   absl::StatusOr<Timing> Launch(uint64_t items, int32_t steps, const char* name = "encke_gauge") {
@@ -133,8 +145,7 @@ class Benchmark {
 
   // Returns the number of work-items in the largest launch.
   absl::StatusOr<uint64_t> MeasureMemory() {
-    const uint64_t most = std::bit_floor(
-        std::clamp(runtime_.max_buffer_bytes() / sizeof(float), GroupSize(), kMaxBenchmarkItems));
+    const uint64_t most = MaxItems();
     // Start at a size that suits the device's speed, or an emulator would take seconds.
     const auto suitable = static_cast<uint64_t>(rates_.serial_operations_per_second() * 1e-4);
     uint64_t items =

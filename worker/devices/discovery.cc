@@ -9,6 +9,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/files.h"
 #include "base/ids.h"
@@ -23,11 +24,12 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr absl::Duration kDiscoveryTimeout = absl::Seconds(60);
+// Khronos's loader loads these libraries as well as those of its folder.
+constexpr char kIcdFileNames[] = "OCL_ICD_FILENAMES";
 constexpr char kSandboxHint[] =
     ". If it works with --no-sandbox, give it its files with --sandbox-read or --sandbox-write";
 
-// The libraries that the ICD loader would load, each once.
-std::vector<std::string> OpenClLibraries() {
+std::vector<std::string> LibrariesOfVendors() {
   const fs::path vendors = OpenClVendors();
   std::error_code error;
   std::set<fs::path> files;
@@ -42,7 +44,18 @@ std::vector<std::string> OpenClLibraries() {
   std::vector<std::string> libraries;
   for (const fs::path& file : files) {
     const std::string text = ReadFile(file, 4 * kKiB).value_or("");
-    const std::string library(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+    libraries.emplace_back(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+  }
+  return libraries;
+}
+
+// The libraries that the ICD loader would load, each once.
+std::vector<std::string> OpenClLibraries() {
+  std::vector<std::string> named = LibrariesOfVendors();
+  const std::vector<std::string> more = absl::StrSplit(GetEnv(kIcdFileNames), ':');
+  named.insert(named.end(), more.begin(), more.end());
+  std::vector<std::string> libraries;
+  for (const std::string& library : named) {
     // Encke's own driver would offer the pool to itself.
     if (!library.empty() && !library.ends_with("libencke-opencl.so") &&
         std::ranges::count(libraries, library) == 0) {
@@ -53,13 +66,17 @@ std::vector<std::string> OpenClLibraries() {
 }
 
 absl::StatusOr<internal::Discovery> RunDiscovery(const ExecutorLauncher& launcher,
+                                                 const std::vector<FoundDevice>& known,
                                                  const fs::path& folder, int stop) {
+  std::vector<std::string> words = {"discover"};
+  for (const FoundDevice& found : known)
+    words.push_back("--known=" + found.launchers[0].device_key);
   ENCKE_ASSIGN(auto pair, Channel::Pair());
   auto& [channel, far_end] = pair;
   // Runtimes print banners and warnings, which do not belong on the worker's standard output.
   const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   ENCKE_ASSIGN(const Process process,
-               launcher.Start({"discover"}, folder, {{1, nowhere.get()}, {3, far_end.get()}}));
+               launcher.Start(words, folder, {{1, nowhere.get()}, {3, far_end.get()}}));
   far_end = Fd();
   std::array<pollfd, 2> fds = {{{channel.fd(), POLLIN, 0}, {stop, POLLIN, 0}}};
   poll(fds.data(), fds.size(), static_cast<int>(absl::ToInt64Milliseconds(kDiscoveryTimeout)));
@@ -121,34 +138,61 @@ std::vector<Discovery::Source> Discovery::Sources() const {
       status = WriteFile(vendors / "only.icd", library + "\n");
     }
     if (!status.ok()) Log("cannot load ", library, ": ", status.message());
-    sources.push_back({library,
-                       {.program = "encke-executor-opencl",
-                        .environment = {{"OCL_ICD_VENDORS", vendors.string() + "/"}},
-                        .runtime = {vendors, library},
-                        .confinement = &confinement_}});
+    sources.push_back(
+        {library,
+         {.program = "encke-executor-opencl",
+          .environment = {{"OCL_ICD_VENDORS", vendors.string() + "/"}, {kIcdFileNames, ""}},
+          .runtime = {vendors, library},
+          .confinement = &confinement_}});
   }
   return sources;
 }
 
+// NVIDIA's driver loads its kernel modules and makes its device files at first use, through a
+// setuid program, which the sandbox forbids. A discovery runs nothing of a user's.
+void Discovery::StartCudaDriver(ExecutorLauncher launcher) const {
+  const Confinement unconfined = confinement_.WithoutSandbox();
+  launcher.confinement = &unconfined;
+  RunDiscovery(launcher, {}, folder_ / "discovery", stop_).IgnoreError();
+}
+
 Discovery::Known Discovery::Ask(const Source& source, Known before) const {
-  const absl::StatusOr<internal::Discovery> answer =
-      RunDiscovery(source.launcher, folder_ / "discovery", stop_);
+  const auto ask = [&] {
+    return RunDiscovery(source.launcher, before.devices, folder_ / "discovery", stop_);
+  };
+  absl::StatusOr<internal::Discovery> answer = ask();
+  if (source.name == kCudaRuntime && confinement_.enabled() && answer.ok() &&
+      answer->devices().empty() && (known_.empty() || answer->problem() != before.problem)) {
+    StartCudaDriver(source.launcher);
+    answer = ask();
+  }
   Known known{.problem = answer.ok() ? answer->problem() : std::string(answer.status().message())};
   if (!known.problem.empty() && known.problem != before.problem) {
     Log("no devices from ", source.name, ": ", known.problem,
         confinement_.enabled() ? kSandboxHint : "");
   }
   if (!answer.ok()) return {std::move(before.devices), known.problem};
-  std::map<std::string, int> name_counts;
-  for (int index = 0; index < answer->devices_size(); ++index) {
+  const auto earlier = [&](const std::string& key) {
+    return std::ranges::find(before.devices, key, [](const FoundDevice& found) {
+      return found.launchers[0].device_key;
+    });
+  };
+  for (const std::string& key : answer->unchanged()) {
+    if (earlier(key) != before.devices.end()) known.devices.push_back(*earlier(key));
+  }
+  for (int index = 0; index < std::min(answer->devices_size(), answer->keys_size()); ++index) {
     const v1::Device& device = answer->devices(index);
+    const std::string& key = answer->keys(index);
     if (device.runtimes_size() != 1) continue;
-    const std::string name =
-        absl::StrCat(source.name, " ", device.name(), " ", device.uuid(), device.pci_address());
-    known.devices.push_back(
-        {absl::StrCat(name, " ", name_counts[name]++), device, {source.launcher}});
-    known.devices.back().launchers[0].device_index = index;
-    known.devices.back().device.mutable_runtimes(0)->set_revision(schema::kWorkerRevision);
+    FoundDevice& found = known.devices.emplace_back(FoundDevice{
+        absl::StrCat(source.name, " ", device.name(), " ", key), device, {source.launcher}});
+    found.launchers[0].device_key = key;
+    v1::Runtime& runtime = *found.device.mutable_runtimes(0);
+    runtime.set_revision(schema::kWorkerRevision);
+    if (earlier(key) != before.devices.end() && runtime.has_opencl()) {
+      *runtime.mutable_opencl()->mutable_image_formats() =
+          earlier(key)->device.runtimes(0).opencl().image_formats();
+    }
   }
   return known;
 }
@@ -157,7 +201,9 @@ std::vector<FoundDevice> Discovery::Scan() {
   std::map<std::string, Known> known;
   std::vector<FoundDevice> listed;
   for (const Source& source : Sources()) {
-    const Known& now = known[source.name] = Ask(source, std::move(known_[source.name]));
+    const auto before = known_.find(source.name);
+    const Known& now = known[source.name] =
+        Ask(source, before == known_.end() ? Known() : std::move(before->second));
     listed.insert(listed.end(), now.devices.begin(), now.devices.end());
   }
   known_ = std::move(known);

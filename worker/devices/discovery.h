@@ -54,6 +54,7 @@ class Discovery {
   };
 
   std::vector<Source> Sources() const;
+  void StartCudaDriver(ExecutorLauncher launcher) const;
   Known Ask(const Source& source, Known before) const;
 
   std::filesystem::path folder_;

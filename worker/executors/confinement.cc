@@ -20,15 +20,38 @@ namespace {
 namespace fs = std::filesystem;
 
 // /proc/self is left unresolved, so that it means the executor when the executor opens it.
-constexpr const char* kSystemFiles[] = {
-    "/usr",           "/bin",           "/lib",         "/lib64",
-    "/etc/ld.so.*",   "/etc/OpenCL",    "/etc/nvidia*", "/opt/amdgpu*",
-    "/opt/cuda*",     "/opt/intel*",    "/opt/rocm*",   "/opt/xilinx",
-    "/sys/bus",       "/sys/class",     "/sys/dev",     "/sys/devices",
-    "/sys/fs/cgroup", "/sys/kernel/mm", "/sys/module",  "/proc/self",
-    "/proc/cpuinfo",  "/proc/devices",  "/proc/driver", "/proc/filesystems",
-    "/proc/meminfo",  "/proc/modules",  "/proc/stat",   "/proc/sys/vm",
-    "/proc/version",  "/dev/random",    "/dev/urandom"};
+constexpr const char* kSystemFiles[] = {"/usr",
+                                        "/bin",
+                                        "/lib",
+                                        "/lib64",
+                                        "/etc/ld.so.*",
+                                        "/etc/OpenCL",
+                                        "/etc/nvidia*",
+                                        "/opt/amdgpu*",
+                                        "/opt/cuda*",
+                                        "/opt/intel*",
+                                        "/opt/rocm*",
+                                        "/opt/xilinx",
+                                        "/opt/Intel/OpenCL*",
+                                        "/sys/bus",
+                                        "/sys/class",
+                                        "/sys/dev",
+                                        "/sys/devices",
+                                        "/sys/fs/cgroup",
+                                        "/sys/kernel/mm",
+                                        "/sys/module",
+                                        "/proc/self",
+                                        "/proc/cpuinfo",
+                                        "/proc/devices",
+                                        "/proc/driver",
+                                        "/proc/filesystems",
+                                        "/proc/meminfo",
+                                        "/proc/modules",
+                                        "/proc/stat",
+                                        "/proc/sys/vm",
+                                        "/proc/version",
+                                        "/dev/random",
+                                        "/dev/urandom"};
 constexpr const char* kDeviceFiles[] = {
     "/dev/null",  "/dev/zero", "/dev/nvidia*", "/dev/dri",         "/dev/kfd",  "/dev/dxg",
     "/dev/accel", "/dev/acl*", "/dev/dfl-*",   "/dev/intel-fpga*", "/dev/xfpga"};
@@ -56,12 +79,17 @@ constexpr const char* kNvrtcHeaders[] = {"../include", "../../cuda_runtime/inclu
 // Where a runtime looks for a linker, after the folders of the worker's own PATH.
 constexpr const char* kProgramFolders[] = {"/usr/local/bin", "/usr/bin", "/bin"};
 constexpr const char* kVariables[] = {
-    "LD_*",   "*SAN_OPTIONS", "OCL_*", "OPENCL_*",   "CL_*",   "POCL_*",   "OCLGRIND_*",
-    "CUDA_*", "NVIDIA_*",     "__NV*", "AMD_*",      "GPU_*",  "HSA_*",    "ROCM_*",
-    "ROCR_*", "RUSTICL_*",    "ZE_*",  "INTELFPGA*", "AOCL_*", "XILINX_*", "XCL_*"};
+    "LD_*",     "*SAN_OPTIONS", "OCL_*",  "OPENCL_*", "CL_*",  "POCL_*", "OCLGRIND_*", "CUDA_*",
+    "NVIDIA_*", "__NV*",        "AMD_*",  "GPU_*",    "HSA_*", "ROCM_*", "ROCR_*",     "RUSTICL_*",
+    "ZE_*",     "INTELFPGA*",   "AOCL_*", "XILINX_*", "XCL_*", "XRT_*",  "ACL_*"};
+constexpr char kBoardsVariable[] = "ACL_BOARD_VENDOR_PATH";
 // Each lists files or folders that a runtime loads from.
-constexpr const char* kPathVariables[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME",
-                                          "INTELFPGAOCLSDKROOT", "XILINX_XRT"};
+constexpr const char* kPathVariables[] = {"LD_LIBRARY_PATH",         "LD_PRELOAD",   "CUDA_HOME",
+                                          "INTELFPGAOCLSDKROOT",     "XILINX_XRT",   "XRT_INI_PATH",
+                                          "AOCL_BOARD_PACKAGE_ROOT", kBoardsVariable};
+// Each line of these files names a library through which Intel's runtime reaches a kind of board.
+constexpr const char* kBoardLists[] = {"*.fcd"};
+constexpr const char* kBoardFolders[] = {"/opt/Intel/OpenCL/Boards", "/opt/Intel/OpenCL_boards"};
 // Each names a cache that the runtime would otherwise keep under HOME.
 constexpr const char* kCacheVariables[] = {"POCL_CACHE_DIR", "CUDA_CACHE_PATH"};
 
@@ -121,6 +149,19 @@ void AppendLibraryFolders(const fs::path& library, std::vector<std::string>& pat
     paths.push_back(folder);
     if (!library.filename().string().starts_with("libpocl")) continue;
     std::ranges::move(Glob(kPoclFiles, folder.parent_path()), std::back_inserter(paths));
+  }
+}
+
+void AppendBoardLibraries(std::vector<std::string>& paths) {
+  std::vector<std::string> folders(std::begin(kBoardFolders), std::end(kBoardFolders));
+  if (GetEnv(kBoardsVariable).starts_with('/')) folders.push_back(GetEnv(kBoardsVariable));
+  for (const std::string& folder : folders) {
+    for (const std::string& list : Glob(kBoardLists, folder)) {
+      const std::vector<std::string> libraries = absl::StrSplit(
+          ReadFile(list, 64 * kKiB).value_or(""), absl::ByAnyChar("\r\n"), absl::SkipEmpty());
+      for (const std::string& library : libraries)
+        AppendLibraryFolders(LocateLibrary(library), paths);
+    }
   }
 }
 
@@ -211,6 +252,7 @@ std::vector<std::string> Confinement::RuntimeFolders(
     AppendLibraryFolders(file, paths);
     if (const auto real = LocateLibrary(file); real != file) AppendLibraryFolders(real, paths);
   }
+  AppendBoardLibraries(paths);
   for (const char* name : kPathVariables) {
     const std::vector<std::string> listed = absl::StrSplit(GetEnv(name), ':');
     paths.insert(paths.end(), listed.begin(), listed.end());

@@ -23,6 +23,7 @@ class Confinement {
 
   const Limits& limits() const { return limits_; }
   bool enabled() const { return options_.enabled; }
+  Confinement WithoutSandbox() const { return {{.enabled = false}, limits_}; }
 
   // Makes `folder`, and confines the command to writing there. `runtime` lists the files through
   // which the command's runtime was found.

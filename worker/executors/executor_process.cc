@@ -70,9 +70,8 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
     sandbox::TrimFolders(folders, {limits.disk_bytes.value(), limits.disk_files.value()});
     descriptors[sandbox::kSupervisorSocket] = supervision.second.get();
   }
-  ENCKE_ASSIGN(Process process,
-               launcher.Start({"serve", std::to_string(launcher.device_index), cache}, cache,
-                              std::move(descriptors)));
+  ENCKE_ASSIGN(Process process, launcher.Start({"serve", launcher.device_key, cache}, cache,
+                                               std::move(descriptors)));
   std::unique_ptr<sandbox::Supervisor> supervisor;
   if (confinement.enabled()) {
     const std::array captures = {output.get(), errors.get()};
@@ -133,6 +132,7 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     BlameFullDisk(stage, *execution.done.mutable_failure());
   used_ = true;
   keeps_buffers_ = execution.done.resident_bytes() > 0;
+  holds_memory_ = keeps_buffers_ || execution.done.spare_bytes() > 0;
   return execution;
 }
 
@@ -154,12 +154,10 @@ void ExecutorProcess::BlameFullDisk(Stage stage, v1::Failure& failure) const {
   failure.set_log(std::move(log));
 }
 
-void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& names) {
+void ExecutorProcess::Forget(const std::vector<std::string>& names) {
   if (!keeps_buffers_) return;
   internal::Execute message;
-  message.set_forget_all(!names);
-  if (names) message.mutable_forget()->Add(names->begin(), names->end());
-  keeps_buffers_ = names.has_value();
+  message.mutable_forget()->Add(names.begin(), names.end());
   is_broken_ |= !channel_.Send(message, After(kForgetTimeout)).ok();
 }
 

@@ -22,7 +22,8 @@ namespace encke::worker {
 struct ExecutorLauncher {
   std::string program;
   std::map<std::string, std::string> environment;
-  int device_index = 0;
+  // As in internal::Discovery.
+  std::string device_key = "0";
   // The files and folders by which the runtime was found.
   std::vector<std::string> runtime;
   const Confinement* confinement = nullptr;
@@ -75,13 +76,15 @@ class ExecutorProcess {
   // A recall of `task` kills the executor.
   Execution Execute(Task& task, const Job& job);
 
-  // Frees the named buffers in the device's memory, or all of them if `names` is unset.
-  void Forget(const std::optional<std::vector<std::string>>& names);
+  // Frees these buffers in the device's memory, without waiting.
+  void Forget(const std::vector<std::string>& names);
   // Moves a context's arrays to the host's memory, and frees the buffers that jobs have left on the
   // device. Returns whether that succeeded.
   bool Spill();
   absl::Time last_used() const { return stage_began_; }
   bool keeps_buffers() const { return keeps_buffers_; }
+  // Whether Spill may free any of the device's memory.
+  bool holds_memory() const { return holds_memory_; }
 
   // Whether the executor has died, was killed or may be corrupted.
   bool is_broken() const { return is_broken_; }
@@ -114,6 +117,7 @@ class ExecutorProcess {
   bool is_broken_ = false;
   bool holds_too_much_ = false;
   bool keeps_buffers_ = false;
+  bool holds_memory_ = false;
 };
 
 }  // namespace encke::worker

@@ -103,7 +103,8 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
   Execution execution =
       ExecuteInTurn(attempt, attempt.message, absl::Seconds(request.timeout_seconds()));
   internal::Done& done = execution.done;
-  turn.reset();
+  // The probe after a failure needs such a device to itself.
+  if (!health_.suspect() || !schema::ServesOneProcess(found_.device)) turn.reset();
   report.set_printed(std::move(execution.printed));
   RecordRun(attempt, execution, SecondsSince(start));
   report.set_uploaded_bytes(done.uploaded_bytes());

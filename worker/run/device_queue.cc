@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "proto/runtimes.h"
 #include "worker/run/attempt_batch.h"
 
 namespace encke::worker {
@@ -84,6 +85,10 @@ void DeviceQueue::WithExecutors(absl::FunctionRef<void()> use) {
   if (const DeviceTurns::Turn turn = shared_.turns.Acquire("", stopping_.get_token())) use();
 }
 
+void DeviceQueue::Alone(absl::FunctionRef<void()> open_device) {
+  schema::ServesOneProcess(found_.device) ? WithExecutors(open_device) : open_device();
+}
+
 std::shared_ptr<Attempt> DeviceQueue::Next() {
   std::unique_lock lock(mutex_);
   current_.reset();
@@ -92,17 +97,19 @@ std::shared_ptr<Attempt> DeviceQueue::Next() {
            !queue_.empty() || !gathered_.empty() || !to_forget_.empty();
   };
   while (true) {
-    if (health_.quarantined()) {
-      changed_.wait_for(lock, absl::ToChronoMicroseconds(*health_.next_probe() - Now()), ready);
-    } else {
-      changed_.wait(lock, ready);
-    }
+    const absl::Time wake = std::min(health_.next_probe().value_or(idle_check_), idle_check_);
+    const bool woken = changed_.wait_for(
+        lock, absl::ToChronoMicroseconds(std::min(wake - Now(), absl::Hours(1))), ready);
     if (stopping_.stop_requested()) return nullptr;
     if (const auto api = std::exchange(suspect_, std::nullopt)) health_.MarkSuspect(*api);
-    if (to_forget_.empty()) break;
+    const bool probe_is_due = health_.quarantined() && Now() >= *health_.next_probe();
+    if (to_forget_.empty() && (woken || probe_is_due)) break;
     const std::vector<std::string> names = std::exchange(to_forget_, {});
     lock.unlock();
-    WithExecutors([&] { executors_.Forget(names); });
+    WithExecutors([&] {
+      if (!names.empty()) executors_.Forget(names);
+      if (!woken) idle_check_ = executors_.StopIdle(idle_time_);
+    });
     lock.lock();
   }
   std::shared_ptr<Attempt> attempt;
@@ -132,12 +139,13 @@ void DeviceQueue::Serve() {
   while (const std::shared_ptr<Attempt> attempt = Next()) {
     Task& task = *attempt->task;
     if (!calibrated_) {
-      runner_.Calibrate(task);
+      Alone([&] { runner_.Calibrate(task); });
       calibrated_ = true;
     } else if (task.id == 0) {
-      health_.Probe(task).IgnoreError();
+      Alone([&] { health_.Probe(task).IgnoreError(); });
     } else if (!task.recalled()) {
       Advance(attempt);
+      idle_check_ = std::min(idle_check_, After(idle_time_));
     }
   }
   executors_.Shutdown();

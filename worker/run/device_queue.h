@@ -47,6 +47,8 @@ class DeviceQueue {
   bool AdvanceBatch(const std::shared_ptr<Attempt>& first);
   // Runs `use` on the executors in a turn that is charged to no user.
   void WithExecutors(absl::FunctionRef<void()> use);
+  // Takes a turn for `open_device` if the device serves one process at a time.
+  void Alone(absl::FunctionRef<void()> open_device);
   void GatherInBackground(const std::shared_ptr<Attempt>& attempt);
   void Finish(Attempt& attempt, const v1::Report& report, bool more_follow = false);
 
@@ -56,6 +58,12 @@ class DeviceQueue {
   // Only the device's thread changes these.
   FoundDevice found_;
   bool calibrated_ = false;
+  // An idle executor holds some of a GPU's memory, and all of a GPU in exclusive-process mode.
+  const absl::Duration idle_time_ =
+      found_.device.kind() == v1::Device::GPU
+          ? found_.launchers[0].confinement->limits().gpu_idle_time.duration()
+          : absl::InfiniteDuration();
+  absl::Time idle_check_ = absl::InfiniteFuture();
   ExecutorPool executors_;
   DeviceHealth health_;
   AttemptRunner runner_{services_, found_, executors_, health_, shared_};

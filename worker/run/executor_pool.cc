@@ -25,10 +25,12 @@ absl::StatusOr<ExecutorProcess*> ExecutorPool::Acquire(const Key& key) {
   for (auto other = executors_.begin(); other != executors_.end();) {
     const auto& [other_key, executor] = *other++;
     if (other_key == key) continue;
-    // An executor can make room on the device only by freeing its own buffers.
-    executor->Forget(std::nullopt);
-    // An FPGA board serves one process at a time.
-    if (device_.device.kind() == v1::Device::FPGA) Stop(other_key);
+    // An executor can make room only by freeing its own memory, so the others must have freed
+    // theirs.
+    if (schema::ServesOneProcess(device_.device) ||
+        (executor->holds_memory() && !executor->Spill())) {
+      Stop(other_key);
+    }
   }
   if (const auto found = executors_.find(key); found != executors_.end()) {
     if (!found->second->needs_replacing()) return found->second.get();
@@ -43,7 +45,8 @@ absl::StatusOr<ExecutorProcess*> ExecutorPool::Acquire(const Key& key) {
   return (executors_[key] = std::move(started)).get();
 }
 
-absl::Status ExecutorPool::RunProbe(v1::Api api, Task& task) const {
+absl::Status ExecutorPool::RunProbe(v1::Api api, Task& task) {
+  if (schema::ServesOneProcess(device_.device)) StopAll();
   const int runtime = RuntimeIndex(device_.device, api);
   // A user's folder is named by a digest, so it never has this name.
   ENCKE_ASSIGN(const auto executor,
@@ -61,9 +64,22 @@ void ExecutorPool::StopAll() {
   while (!executors_.empty()) Stop(executors_.begin()->first);
 }
 
+absl::Time ExecutorPool::StopIdle(absl::Duration idle) {
+  absl::Time next = absl::InfiniteFuture();
+  for (auto entry = executors_.begin(); entry != executors_.end();) {
+    const auto& [key, executor] = *entry++;
+    if (const absl::Time due = executor->last_used() + idle; due > Now()) {
+      next = std::min(next, due);
+    } else {
+      Stop(key);
+    }
+  }
+  return next;
+}
+
 void ExecutorPool::SpillAll() {
   for (const auto& [key, executor] : executors_) {
-    if (executor->keeps_buffers()) executor->Spill();
+    if (executor->holds_memory()) executor->Spill();
   }
 }
 

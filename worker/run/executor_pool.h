@@ -28,10 +28,13 @@ class ExecutorPool {
   // Gives the device to this executor, which is started if need be. The others free their buffers.
   absl::StatusOr<ExecutorProcess*> Acquire(const Key& key);
   // Probes in a new executor with a folder of its own, so that no user can affect the result. If
-  // the device no longer has this API, the probe uses another.
-  absl::Status RunProbe(v1::Api api, Task& task) const;
+  // the device no longer has this API, the probe uses another. A device that serves one process is
+  // first taken from the others, so there the caller needs the turn.
+  absl::Status RunProbe(v1::Api api, Task& task);
   void Stop(Key key);
   void StopAll();
+  // Stops those that have run nothing for this long. Returns when to call it again.
+  absl::Time StopIdle(absl::Duration idle);
   // Like StopAll, but does not call `on_stop`.
   void Shutdown() { executors_.clear(); }
 

@@ -15,19 +15,28 @@ namespace {
 // A copy without a value stays undefined, and its prefix keeps it from counting as a device macro.
 constexpr char kCopyPrefix[] = "ENCKE_HOST_";
 constexpr char kToolkitVersion[] = "(__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)";
-constexpr std::pair<const char*, const char*> kHostMacros[] = {{"__NVCC__", "1"},
-                                                               {"__GNUC__", "12"},
-                                                               {"__linux__", "1"},
-                                                               {"__linux", "1"},
-                                                               {"__unix__", "1"},
-                                                               {"__unix", "1"},
-                                                               {"__x86_64__", "1"},
-                                                               {"__clang__", nullptr},
-                                                               {"__APPLE__", nullptr},
-                                                               {"_WIN64", nullptr},
-                                                               {"_OPENMP", nullptr},
-                                                               {"CUDA_VERSION", kToolkitVersion},
-                                                               {"CUDART_VERSION", kToolkitVersion}};
+constexpr std::pair<const char*, const char*> kHostMacros[] = {
+    {"__NVCC__", "1"},
+    {"__GNUC__", "12"},
+    {"__linux__", "1"},
+    {"__linux", "1"},
+    {"__unix__", "1"},
+    {"__unix", "1"},
+    {"__x86_64__", "1"},
+    {"__clang__", nullptr},
+    {"__APPLE__", nullptr},
+    {"_WIN64", nullptr},
+    {"_OPENMP", nullptr},
+    {"CUDA_VERSION", kToolkitVersion},
+    {"CUDART_VERSION", kToolkitVersion},
+    // Programs test the toolkit's include guards before host code that needs those headers. NVRTC
+    // defines some of them, and would then compile code that was never seen and erased here.
+    {"__CUDA_RUNTIME_H__", "1"},
+    {"__CUDA_RUNTIME_API_H__", "1"},
+    {"__DRIVER_TYPES_H__", "1"},
+    {"__cuda_cuda_h__", nullptr},
+    {"_CUFFT_H_", nullptr},
+    {"CURAND_H_", nullptr}};
 
 constexpr const char* kImplicitHeaders[] = {"assert.h", "float.h",    "limits.h", "math.h",
                                             "stddef.h", "stdint.h",   "stdio.h",  "stdlib.h",

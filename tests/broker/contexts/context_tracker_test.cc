@@ -125,6 +125,15 @@ TEST_F(ContextTrackerTest, ItReturnsToALostWorkerOnlyOnceThatMustBeAlive) {
   EXPECT_THAT(Record("c").reservation().move_reason(), HasSubstr("worker=a"));
 }
 
+TEST_F(ContextTrackerTest, ItStaysOnItsPortWhereItsSourceDidNotBuild) {
+  pool_.AddDevice("a/gpu0", "kind: GPU runtimes { api: API_CUDA max_group_size: 1024 }");
+  pool_.AddKernel("k", "", "port { program { api: API_CUDA } }");
+  Reserve("c", "failed { device: 'a/gpu0' kind: BUILD }");
+  ASSERT_TRUE(Record("c").reservation().ported());
+  ReportBusy("c", 1);
+  EXPECT_EQ(Record("c").reservation().move_reason(), "");
+}
+
 TEST_F(ContextTrackerTest, AJobIsExpectedToWaitOneLaunchBehindABusyContext) {
   pool_.AddDevice("a/cpu0");
   Reserve("c");
