@@ -1,5 +1,8 @@
 #include "base/ids.h"
 
+// For XXH3_generateSecret_fromSeed.
+#define XXH_STATIC_LINKING_ONLY
+
 #ifdef __x86_64__
 // The same functions as in xxhash.h, but using the processor's widest vectors instead of SSE2.
 #include <xxh_x86dispatch.h>
@@ -45,6 +48,12 @@ std::string Digest(absl::string_view content) {
 }
 
 uint64_t Checksum(std::span<const char> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+std::string ChecksumSecret() {
+  std::string secret(XXH3_SECRET_DEFAULT_SIZE, '\0');
+  XXH3_generateSecret_fromSeed(secret.data(), 0);
+  return secret;
+}
 
 absl::Status CheckName(absl::string_view what, absl::string_view name) {
   constexpr size_t kMaxLength = 128;

@@ -22,6 +22,8 @@ std::string Digest(absl::string_view content);
 
 // XXH3-64.
 uint64_t Checksum(std::span<const char> bytes);
+// The constants that XXH3 calls its secret, for a kernel that computes the same Checksum.
+std::string ChecksumSecret();
 
 // Names that users choose are 1 to 128 letters, digits and ._:- so that they are safe in keys,
 // selectors and terminals. `what` says in the error which name is meant.

@@ -18,11 +18,18 @@ absl::StatusOr<Fd> CreateMemoryFile(const char* name, uint64_t size_bytes) {
   return file;
 }
 
+void PreferHugePages(std::span<char> mapped) {
+  // The last page may be mostly unused, which then wastes at most a sixteenth.
+  if (mapped.size() >= 32 * kMiB) madvise(mapped.data(), mapped.size(), MADV_HUGEPAGE);
+}
+
 absl::StatusOr<Mapping> Mapping::Create(int fd, uint64_t size_bytes) {
   if (size_bytes == 0) return Mapping({});
   void* address = mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (address == MAP_FAILED) return SystemError("cannot map ", FormatBytes(size_bytes));
-  return Mapping({static_cast<char*>(address), size_bytes});
+  const std::span bytes(static_cast<char*>(address), size_bytes);
+  PreferHugePages(bytes);
+  return Mapping(bytes);
 }
 
 Mapping::~Mapping() {

@@ -13,6 +13,10 @@ namespace encke {
 // Makes a zeroed memory file whose size is sealed, so that no peer can shrink it under a mapping.
 absl::StatusOr<Fd> CreateMemoryFile(const char* name, uint64_t size_bytes);
 
+// Large memory is quicker to fill and to register with a NIC in huge pages. A memory file gets them
+// only where /sys/kernel/mm/transparent_hugepage/shmem_enabled allows.
+void PreferHugePages(std::span<char> mapped);
+
 // Owns a shared, writable mapping of the start of a file.
 class Mapping {
  public:

@@ -131,6 +131,10 @@ Process::~Process() {
 }
 
 // The child is reaped only on destruction, so until then its id cannot pass to another process.
+Fd Process::CopyDescriptor(int number) const {
+  return Fd(static_cast<int>(syscall(SYS_pidfd_getfd, handle_.get(), number, 0)));
+}
+
 void Process::Signal(int number) const { kill(pid_, number); }
 
 absl::StatusOr<Exit> Process::Wait(absl::Time deadline) const {

@@ -49,6 +49,8 @@ class Process {
 
   // Safe from any thread.
   void Signal(int number) const;
+  // A duplicate of one of the child's descriptors. Invalid if the system does not allow that.
+  Fd CopyDescriptor(int number) const;
   absl::StatusOr<Exit> Wait(absl::Time deadline) const;
 
  private:

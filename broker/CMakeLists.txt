@@ -1,5 +1,5 @@
 encke_library(broker
-  SOURCES broker.cc requests.cc
+  SOURCES broker.cc ports.cc requests.cc
           access/audit.cc access/authentication.cc access/call_interceptor.cc access/open_calls.cc
           access/output_budget.cc access/pool_tuple_acl.cc access/request_scheduler.cc
           access/store_authorizer.cc access/tuple_acl.cc access/user_quotas.cc

@@ -8,8 +8,9 @@
 #include "base/process.h"
 #include "broker/api/methods.h"
 #include "broker/cluster/cluster_member.h"
+#include "broker/ports.h"
 #include "broker/store/tuples.h"
-#include "transport/rails/sockets.h"
+#include "transport/rails/interfaces.h"
 #include "transport/server.h"
 #include "tuplespace/sqlite/sqlite_store.h"
 
@@ -20,12 +21,14 @@ namespace {
 absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& store,
                                                               const StoreAuthorizer& authorizer,
                                                               const Options& options) {
-  std::vector<std::string> hosts;
+  transport::Listening listening;
   for (const rpc::Address& address : options.listen) {
-    if (address.is_tcp()) hosts.push_back(address.host);
+    if (address.is_tcp()) listening.ips.push_back(HostToBind(address.host));
   }
+  listening.port = options.store_port;
   transport::ServerOptions serving{.secret = options.policy.store_secret(),
                                    .no_rdma = options.policy.no_rdma,
+                                   .marking = options.marking,
                                    .user_transfers = options.policy.limits.user_transfers};
   if (options.policy.trusted_fabric) {
     Log("--trusted-fabric: this pool's RDMA is not encrypted");
@@ -33,16 +36,15 @@ absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& 
   }
   if (options.policy.authority)
     serving.authorizer = std::bind_front(&StoreAuthorizer::Check, &authorizer);
-  return transport::Server::Start(store, hosts, serving);
+  return transport::Server::Start(store, listening, serving);
 }
 
-absl::StatusOr<std::unique_ptr<rpc::Server>> ServeMethods(rpc::Loop& loop, rpc::Methods methods,
-                                                          const Options& options) {
-  if (!options.policy.authority)
-    return rpc::Server::Start(loop, options.listen, std::move(methods));
+absl::Status ServeMethods(rpc::Loop& loop, rpc::Methods methods, const Options& options,
+                          transport::Server& store, Ports& ports) {
+  if (!options.policy.authority) return ports.Serve(loop, std::move(methods), nullptr, store);
   ENCKE_ASSIGN(const auto own, trust::MakeBrokerCertificate(options.policy.authority->keys()));
   const rpc::Tls tls{.certificate = own.certificate, .key = own.key};
-  return rpc::Server::Start(loop, options.listen, std::move(methods), &tls);
+  return ports.Serve(loop, std::move(methods), &tls, store);
 }
 
 void LogListening(const std::string& who, const std::vector<rpc::Address>& addresses) {
@@ -65,11 +67,14 @@ class StandaloneBroker final : public Broker {
     buffers_->OnDamage([this](const std::string&) { loop_.Post([this] { UnmarkMissing(); }); });
     authorizer_ = std::make_unique<StoreAuthorizer>(*buffers_, options.policy.limits);
     ENCKE_ASSIGN(data_server_, ServeStore(*buffers_, *authorizer_, options));
+    ENCKE_TRY(ports_.Listen(options.listen));
+    store_endpoint_ = data_server_->endpoint();
+    store_endpoint_.set_relay_address(ports_.relay_address());
     const auto make_blob_store = [this](auto&, auto&) {
       return std::make_unique<BlobStore>(*buffers_);
     };
     leader_ = std::make_unique<Leader>(
-        Leader::Parts{loop_, *space_, *store_, make_blob_store, data_server_->endpoint()},
+        Leader::Parts{loop_, *space_, *store_, make_blob_store, store_endpoint_},
         Leader::Settings{options.retention, options.policy, authorizer_.get(), {}, folder});
     UnmarkMissing();
     loop_.AfterEachTurn([this] {
@@ -84,12 +89,12 @@ class StandaloneBroker final : public Broker {
           Reply<v1::ClusterState>(*stream, State());
         });
     leader_->AddMethods(methods);
-    ENCKE_ASSIGN(server_, ServeMethods(loop_, std::move(methods), options));
+    ENCKE_TRY(ServeMethods(loop_, std::move(methods), options, *data_server_, ports_));
     LogListening(absl::StrCat("broker in term ", space_->term()), addresses());
     return absl::OkStatus();
   }
 
-  const std::vector<rpc::Address>& addresses() const override { return server_->addresses(); }
+  const std::vector<rpc::Address>& addresses() const override { return ports_.addresses(); }
 
   absl::Status Run() override {
     loop_.Run();
@@ -119,7 +124,7 @@ class StandaloneBroker final : public Broker {
     v1::ClusterState::Broker& self = *state.add_brokers();
     self.set_address(addresses().front().ToString());
     self.set_version(ENCKE_VERSION);
-    *self.mutable_store() = trust::WithGrants(data_server_->endpoint());
+    *self.mutable_store() = trust::WithGrants(store_endpoint_);
     self.set_leader(true);
     self.set_disk_full(buffers_->IsNearlyFull());
     return state;
@@ -132,8 +137,9 @@ class StandaloneBroker final : public Broker {
   std::shared_ptr<storage::DiskStore> buffers_;
   std::unique_ptr<StoreAuthorizer> authorizer_;
   std::unique_ptr<transport::Server> data_server_;
+  v1::Endpoint store_endpoint_;
   std::unique_ptr<Leader> leader_;
-  std::unique_ptr<rpc::Server> server_;
+  Ports ports_;
 };
 
 absl::StatusOr<rpc::Address> AddressToAdvertise(const Options& options,
@@ -153,6 +159,7 @@ absl::StatusOr<rpc::Address> AddressToAdvertise(const Options& options,
 v1::Endpoint WithHost(v1::Endpoint endpoint, const rpc::Address& advertised) {
   if (!advertised.is_tcp()) return endpoint;
   const std::string spelled = advertised.ToString();
+  endpoint.set_relay_address(spelled);
   for (auto* addresses : {endpoint.mutable_addresses(), endpoint.mutable_rdma_addresses()}) {
     for (std::string& address : *addresses) {
       if (address.starts_with(':')) address.insert(0, spelled, 0, spelled.rfind(':'));
@@ -175,9 +182,10 @@ class ClusterBroker final : public Broker {
 
   absl::Status Listen(const Options& options) {
     ENCKE_ASSIGN(data_server_, ServeStore(mirror_store_, authorizer_, options));
+    ENCKE_TRY(ports_.Listen(options.listen));
     rpc::Methods methods;
     member_.AddMethods(methods);
-    ENCKE_ASSIGN(server_, ServeMethods(loop_, std::move(methods), options));
+    ENCKE_TRY(ServeMethods(loop_, std::move(methods), options, *data_server_, ports_));
     ENCKE_ASSIGN(const rpc::Address advertised, AddressToAdvertise(options, addresses()));
     v1::ClusterState::Broker self;
     self.set_address(advertised.ToString());
@@ -193,7 +201,7 @@ class ClusterBroker final : public Broker {
     return absl::OkStatus();
   }
 
-  const std::vector<rpc::Address>& addresses() const override { return server_->addresses(); }
+  const std::vector<rpc::Address>& addresses() const override { return ports_.addresses(); }
 
   absl::Status Run() override {
     loop_.Run();
@@ -211,7 +219,7 @@ class ClusterBroker final : public Broker {
   storage::MirrorStore mirror_store_{*disk_, store_};
   std::unique_ptr<transport::Server> data_server_;
   ClusterMember member_;
-  std::unique_ptr<rpc::Server> server_;
+  Ports ports_;
 };
 
 absl::StatusOr<std::unique_ptr<Broker>> StartClusterBroker(const Options& options,

@@ -10,6 +10,7 @@
 #include "base/limits.h"
 #include "broker/jobs/retention_limits.h"
 #include "rpc/address.h"
+#include "transport/server.h"
 #include "trust/authority.h"
 #include "tuplespace/etcd/options.h"
 
@@ -36,6 +37,9 @@ struct Options {
   etcd::Options etcd;
   // Where a cluster's other brokers reach this one. The default is its first TCP address, if any.
   std::optional<rpc::Address> advertise;
+  // The port for direct and RDMA links to its store. If 0, a free one.
+  int store_port = 0;
+  transport::RdmaMarking marking;
 };
 
 class Broker {

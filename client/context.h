@@ -60,6 +60,9 @@ struct ContextOptions {
   std::function<void(std::string_view text)> on_print;
   // What a kernel prints goes to its launch's Event instead. That slows the kernels that may print.
   bool print_to_events = false;
+  // The language of its kernels. Without it, a context that waits for a command before its first
+  // launch may have to move.
+  v1::Api api = v1::API_UNSPECIFIED;
 };
 
 // Set if the error is a command's failure, and so the context's until Resume. Unset if it is only

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
 #include "encke/internal/executor.pb.h"
 #include "executor/reporter.h"
 #include "executor/schedule.h"
@@ -134,6 +135,8 @@ class Backend {
   virtual absl::StatusOr<MemoryPtr> Wrap(std::span<char> /*bytes*/, Writers /*writers*/) {
     return absl::UnimplementedError("the device has memory of its own");
   }
+  // A dma-buf of these whole pages, which a NIC may register. Invalid if the driver makes none.
+  virtual Fd ExportDmaBuf(const View& /*view*/) { return {}; }
   // Frees the memory that was kept for reuse by the next Allocate.
   virtual void ReleaseSpareMemory() {}
   virtual uint64_t spare_bytes() const { return 0; }

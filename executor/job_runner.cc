@@ -39,8 +39,15 @@ absl::Status JobRunner::Run(const internal::Execute& execute, std::span<Kernel* 
   ENCKE_TRY(CheckReturnedSize(call, buffers));
   ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, kernels));
   residents_.Assign(execute, buffers);
+  for (const HostBuffer& buffer : buffers) {
+    if (!buffer.only_on_device || buffer.block) continue;
+    return Failed(v1::Failure::TRANSFER, "an input that came by GPUDirect has left the device");
+  }
   absl::Status status = RunOnce(call, schedule, buffers, reporter, done);
-  if (!status.ok() && std::ranges::none_of(buffers, &HostBuffer::overwritten) && MakeRoom(status)) {
+  const auto is_on_host = [](const HostBuffer& it) {
+    return !it.overwritten && !it.only_on_device;
+  };
+  if (!status.ok() && std::ranges::all_of(buffers, is_on_host) && MakeRoom(status)) {
     for (HostBuffer& buffer : buffers) buffer.block.reset();
     status = RunOnce(call, schedule, buffers, reporter, done);
   }

@@ -14,13 +14,19 @@ void ResidentBuffers::Assign(const internal::Execute& job, std::span<HostBuffer>
     // A block goes to one argument only, since the kernel may write it.
     buffer.block = Take(residence.before(), buffer.bytes.size());
     buffer.retain = !residence.after().empty();
+    buffer.only_on_device = residence.required();
   }
   uint64_t job_bytes = 0;
   for (const HostBuffer& buffer : buffers) job_bytes += buffer.bytes.size();
+  EvictFor(job_bytes);
+}
+
+bool ResidentBuffers::EvictFor(uint64_t wanted_bytes) {
   while (!residents_.empty() &&
-         (size_bytes_ + job_bytes > capacity_bytes_ || residents_.size() > kMaxResidents)) {
+         (size_bytes_ + wanted_bytes > capacity_bytes_ || residents_.size() > kMaxResidents)) {
     Forget(residents_.front().name);
   }
+  return wanted_bytes <= capacity_bytes_;
 }
 
 void ResidentBuffers::Keep(const internal::Execute& job, std::span<const HostBuffer> buffers) {
@@ -29,11 +35,21 @@ void ResidentBuffers::Keep(const internal::Execute& job, std::span<const HostBuf
     const HostBuffer& buffer = buffers[residence.position()];
     if (!buffer.retain || !buffer.block || size_bytes_ + buffer.bytes.size() > capacity_bytes_)
       continue;
-    Forget(residence.after());
-    by_name_[residence.after()] =
-        residents_.insert(residents_.end(), {residence.after(), buffer.block, buffer.bytes.size()});
-    size_bytes_ += buffer.bytes.size();
+    Add(residence.after(), buffer.block, buffer.bytes.size());
   }
+}
+
+void ResidentBuffers::Add(const std::string& name, MemoryPtr block, uint64_t size_bytes) {
+  Forget(name);
+  by_name_[name] = residents_.insert(residents_.end(), {name, std::move(block), size_bytes});
+  size_bytes_ += size_bytes;
+}
+
+bool ResidentBuffers::Refresh(const std::string& name, uint64_t size_bytes) {
+  MemoryPtr block = Take(name, size_bytes);
+  if (!block) return false;
+  Add(name, std::move(block), size_bytes);
+  return true;
 }
 
 MemoryPtr ResidentBuffers::Take(const std::string& name, uint64_t size_bytes) {

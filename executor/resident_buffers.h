@@ -12,7 +12,7 @@
 
 namespace encke::executor {
 
-// The host has a copy of every buffer, so any may be evicted. The least recently used goes first.
+// The pool has a copy of every buffer, so any may be evicted. The least recently used goes first.
 class ResidentBuffers {
  public:
   explicit ResidentBuffers(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
@@ -21,6 +21,12 @@ class ResidentBuffers {
   void Assign(const internal::Execute& job, std::span<HostBuffer> buffers);
   // Takes back the blocks that are to stay resident. Call only after the job has succeeded.
   void Keep(const internal::Execute& job, std::span<const HostBuffer> buffers);
+
+  // Evicts until so many more bytes fit, and returns whether they do.
+  bool EvictFor(uint64_t wanted_bytes);
+  void Add(const std::string& name, MemoryPtr block, uint64_t size_bytes);
+  // Whether the buffer is resident. If so, it counts as just used.
+  bool Refresh(const std::string& name, uint64_t size_bytes);
 
   void Forget(const std::string& name);
   void ForgetAll();

@@ -23,6 +23,7 @@
 #include "executor/failure.h"
 #include "executor/job_runner.h"
 #include "executor/kernel_cache.h"
+#include "executor/preloader.h"
 #include "sandbox/resources.h"
 #include "sandbox/supervisor.h"
 
@@ -68,7 +69,8 @@ void FlushOutput() {
 }
 
 bool WantsAnswer(const internal::Execute& execute) {
-  return !execute.kernels().empty() || execute.self_test() || execute.has_commands();
+  return !execute.kernels().empty() || execute.self_test() || execute.has_commands() ||
+         execute.preload().has_begin();
 }
 
 class Server {
@@ -91,6 +93,9 @@ class Server {
       ENCKE_TRY(channel_.Receive(execute, absl::InfiniteFuture(), &files));
       if (execute.forget_all()) jobs_.FreeDevice();
       for (const std::string& name : execute.forget()) jobs_.residents().Forget(name);
+      if (execute.has_preload() && !execute.preload().has_begin()) {
+        preloader_.Continue(execute.preload());
+      }
       if (!WantsAnswer(execute)) continue;
       ENCKE_TRY(channel_.Send(Answer(execute, files), After(kSendTimeout)));
       staging_.Recycle();
@@ -110,7 +115,9 @@ class Server {
     internal::Done& done = *answer.mutable_done();
     Reporter reporter(channel_);
     absl::Status status = BuildMissing(execute, kernels, files, reporter, done);
-    if (status.ok() && execute.has_commands()) {
+    if (execute.has_preload()) {
+      *done.mutable_preload() = preloader_.Begin(execute.preload().begin(), files);
+    } else if (status.ok() && execute.has_commands()) {
       status =
           CommandRunner({backend_, arrays_, staging_, reporter}, execute, kernels, files).Run(done);
     } else if (status.ok()) {
@@ -119,7 +126,8 @@ class Server {
     if (!status.ok()) *done.mutable_failure() = ToFailure(status);
     if (execute.spill()) backend_.ReleaseSpareMemory();
     done.set_spare_bytes(backend_.spare_bytes());
-    done.set_resident_bytes(jobs_.residents().size_bytes() + arrays_.resident_bytes());
+    done.set_resident_bytes(jobs_.residents().size_bytes() + arrays_.resident_bytes() +
+                            preloader_.pending_bytes());
     FlushOutput();
     return answer;
   }
@@ -149,6 +157,7 @@ class Server {
   Staging staging_;
   // An executor serves either jobs, which may come as commands, or one context.
   JobRunner jobs_{backend_, staging_};
+  Preloader preloader_{backend_, jobs_.residents()};
   ContextMemory arrays_{backend_};
 };
 

@@ -29,6 +29,8 @@ struct HostBuffer {
   bool retain = false;
   // If set before the call, this already holds the buffer's contents.
   MemoryPtr block;
+  // `bytes` never held the contents.
+  bool only_on_device = false;
   // Set once copying back has begun.
   bool overwritten = false;
 };

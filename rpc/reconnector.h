@@ -39,10 +39,7 @@ class Reconnector {
   // Null between connections.
   Connection* connection() const { return connection_.get(); }
   BrokerList& brokers() { return brokers_; }
-  // The host of the current broker.
-  std::string host() const {
-    return brokers_.current().is_tcp() ? brokers_.current().host : "localhost";
-  }
+  const Address& address() const { return brokers_.current(); }
 
  private:
   Loop& loop_;

@@ -1,7 +1,7 @@
 #include "rpc/server.h"
 
+#include <fcntl.h>
 #include <grpc/support/alloc.h>
-#include <netdb.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -16,8 +16,22 @@
 #include "rpc/settings.h"
 #include "rpc/standard_services.h"
 
+// The interface behind the ExternalConnectionAcceptor of gRPC's C++ library, which its C library
+// offers too, but declares only in src/core/lib/iomgr/tcp_server.h.
+namespace grpc_core {
+class TcpServerFdHandler {
+ public:
+  virtual ~TcpServerFdHandler() = default;
+  virtual void Handle(int listener_fd, int fd, grpc_byte_buffer* pending_read) = 0;
+};
+}  // namespace grpc_core
+
 namespace encke::rpc {
 namespace {
+
+// Listening at this name makes gRPC store its handler where the server's setting of that name
+// points.
+constexpr char kAdoptedName[] = "external:0";
 
 constexpr size_t kMaxOpenCalls = 16384;
 
@@ -47,29 +61,8 @@ absl::Status CheckSocketIsFree(const std::string& path) {
   return absl::OkStatus();
 }
 
-// gRPC gives no reason when it cannot bind, and succeeds if it binds any one of a host's addresses.
-absl::Status CheckPortIsFree(const Address& address) {
-  const addrinfo wanted{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int error =
-      getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &wanted, &found);
-  if (error != 0) return Invalid(gai_strerror(error));
-  const UniqueHandle<addrinfo, freeaddrinfo> owned(found);
-  absl::Status last_failure;
-  bool bound = false;
-  for (; found != nullptr; found = found->ai_next) {
-    const Fd probe(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const int on = 1;
-    setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (bind(probe.get(), found->ai_addr, found->ai_addrlen) == 0) {
-      bound = true;
-    } else if (errno == EADDRINUSE) {
-      return InUse();
-    } else {
-      last_failure = Invalid(SystemError("bind").message());
-    }
-  }
-  return bound ? absl::OkStatus() : last_failure;
+absl::Status GrpcRefused() {
+  return absl::FailedPreconditionError("gRPC refused; GRPC_VERBOSITY=error shows why");
 }
 
 std::string AddressOfCaller(grpc_call* call) {
@@ -82,31 +75,35 @@ std::string AddressOfCaller(grpc_call* call) {
 // A listener outlives its Server until gRPC completes the pending call request and the shutdown.
 class Server::Listener : public std::enable_shared_from_this<Listener> {
  public:
-  Listener(Reactor& reactor, Methods methods) : reactor_(reactor), server_(CreateServer()) {
+  Listener(Reactor& reactor, Methods methods)
+      : reactor_(reactor), server_(CreateServer(kAdoptedName, &adopter_)) {
     grpc_server_register_completion_queue(server_, reactor_.queue(), nullptr);
     AddStandardServices(methods);
     for (auto& [name, acceptor] : methods) acceptors_[MethodPath(name)] = std::move(acceptor);
   }
   ~Listener() { grpc_server_destroy(server_); }
 
-  absl::StatusOr<Address> Listen(Address address, const Tls* tls) {
+  absl::Status ListenAt(const Address& address) {
     // The umask makes the socket private from the moment it exists. It applies to the whole
     // process, but a stricter mask does other threads no harm.
     static std::mutex mask_mutex;
     const std::lock_guard lock(mask_mutex);
-    ENCKE_TRY(address.is_tcp() ? CheckPortIsFree(address) : CheckSocketIsFree(address.path));
-    grpc_server_credentials* credentials =
-        CreateServerCredentials(address.is_tcp() ? tls : nullptr);
+    ENCKE_TRY(CheckSocketIsFree(address.path));
     const mode_t mask = umask(S_IRWXG | S_IRWXO);
-    const int port =
-        grpc_server_add_http2_port(server_, ListeningName(address).c_str(), credentials);
+    const int port = AddPort(ListeningName(address), nullptr);
     umask(mask);
-    grpc_server_credentials_release(credentials);
-    if (port == 0) {
-      return absl::FailedPreconditionError("gRPC refused; GRPC_VERBOSITY=error shows why");
-    }
-    if (address.is_tcp()) address.port = port;
-    return address;
+    return port != 0 ? absl::OkStatus() : GrpcRefused();
+  }
+
+  absl::Status PrepareToAdopt(const Tls* tls) {
+    if (adopter_ == nullptr) AddPort(kAdoptedName, tls);
+    return adopter_ != nullptr ? absl::OkStatus() : GrpcRefused();
+  }
+
+  void Adopt(const Fd& socket) {
+    // gRPC closes the descriptor that it is given.
+    const int copy = fcntl(socket.get(), F_DUPFD_CLOEXEC, 0);
+    if (copy >= 0) adopter_->Handle(/*listener_fd=*/-1, copy, nullptr);
   }
 
   void Start() {
@@ -124,6 +121,12 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
   }
 
  private:
+  int AddPort(const std::string& name, const Tls* tls) {
+    const UniqueHandle<grpc_server_credentials, grpc_server_credentials_release> credentials(
+        CreateServerCredentials(tls));
+    return grpc_server_add_http2_port(server_, name.c_str(), credentials.get());
+  }
+
   void RequestCall() {
     grpc_call_details_init(&details_);
     grpc_metadata_array_init(&headers_);
@@ -166,6 +169,7 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
   }
 
   Reactor& reactor_;
+  grpc_core::TcpServerFdHandler* adopter_ = nullptr;
   grpc_server* server_;
   // Keyed by the method's path, not by its full name.
   Methods acceptors_;
@@ -186,15 +190,17 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Loop& loop,
   std::unique_ptr<Server> server(
       new Server(std::make_shared<Listener>(*loop.reactor_, std::move(methods))));
   for (const Address& address : addresses) {
-    const absl::StatusOr<Address> bound = server->listener_->Listen(address, tls);
-    ENCKE_TRY(Annotate(bound.status(), "cannot listen on ", address.ToString()));
-    server->addresses_.push_back(*bound);
+    Listener& listener = *server->listener_;
+    ENCKE_TRY(Annotate(address.is_tcp() ? listener.PrepareToAdopt(tls) : listener.ListenAt(address),
+                       "cannot listen on ", address.ToString()));
   }
   server->listener_->Start();
   return server;
 }
 
 Server::Server(std::shared_ptr<Listener> listener) : listener_(std::move(listener)) {}
+
+void Server::Adopt(const Fd& socket) { listener_->Adopt(socket); }
 
 Server::~Server() { listener_->Close(); }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
 #include "rpc/address.h"
 #include "rpc/channel_options.h"
 #include "rpc/loop.h"
@@ -22,16 +23,16 @@ using Methods = std::map<std::string, Acceptor>;
 // A gRPC server, with reflection and health checks.
 class Server {
  public:
-  // A Unix socket is open to its owner only. An address in use is an error, but a stale socket is
-  // replaced. With `tls`, the TCP ports accept only TLS.
+  // A Unix socket is open to its owner only. One in use is an error, but a stale one is replaced.
+  // The caller listens at the TCP addresses, and passes their connections to Adopt.
   static absl::StatusOr<std::unique_ptr<Server>> Start(Loop& loop,
                                                        const std::vector<Address>& addresses,
                                                        Methods methods, const Tls* tls = nullptr);
   // Cancels the calls in progress, without calling their handlers again.
   ~Server();
 
-  // The addresses that the server listens on, with any port 0 replaced by the port that was chosen.
-  const std::vector<Address>& addresses() const { return addresses_; }
+  // Serves a TCP connection, with `tls` if Start had that. Safe from any thread.
+  void Adopt(const Fd& socket);
 
  private:
   class Listener;
@@ -39,7 +40,6 @@ class Server {
   explicit Server(std::shared_ptr<Listener> listener);
 
   std::shared_ptr<Listener> listener_;
-  std::vector<Address> addresses_;
 };
 
 }  // namespace encke::rpc

@@ -60,8 +60,6 @@ auto SettingsFor(const ChannelOptions& options) {
       // Only the caller knows what is safe to repeat.
       Setting(GRPC_ARG_ENABLE_RETRIES, 0),
       Setting(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
-      // Otherwise two brokers could share a port without either knowing.
-      Setting(GRPC_ARG_ALLOW_REUSEPORT, 0),
   };
 }
 
@@ -92,8 +90,14 @@ void StartGrpc() {
   });
 }
 
-grpc_server* CreateServer() {
+grpc_server* CreateServer(const char* setting, void* pointer) {
+  static constexpr grpc_arg_pointer_vtable kUnowned = {
+      [](void* given) { return given; }, [](void* /*given*/) {},
+      [](void* a, void* b) { return std::less()(a, b) ? -1 : int{a != b}; }};
   auto settings = SettingsFor({});
+  settings.push_back({.type = GRPC_ARG_POINTER,
+                      .key = const_cast<char*>(setting),
+                      .value = {.pointer = {pointer, &kUnowned}}});
   const grpc_channel_args arguments{settings.size(), settings.data()};
   return grpc_server_create(&arguments, nullptr);
 }

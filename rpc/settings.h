@@ -20,8 +20,8 @@ inline constexpr uint64_t kMaxMessageBytes = 64 * kMiB;
 // every error reaches a caller as a status.
 void StartGrpc();
 
-// The caller must destroy the result.
-grpc_server* CreateServer();
+// The caller must destroy the result. The server gets one more setting, which is a pointer.
+grpc_server* CreateServer(const char* setting, void* pointer);
 grpc_server_credentials* CreateServerCredentials(const Tls* tls);
 grpc_channel* CreateChannel(const Address& address, const ChannelOptions& options);
 

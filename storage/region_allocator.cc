@@ -34,6 +34,7 @@ void Region::ReplaceFile() {
               mmap(mapping_.bytes().data(), capacity_bytes(), PROT_READ | PROT_WRITE,
                    MAP_SHARED | MAP_FIXED, file->get(), 0) == MAP_FAILED ||
               dup3(file->get(), fd(), O_CLOEXEC) < 0;
+  PreferHugePages(mapping_.bytes());
 }
 
 absl::StatusOr<std::vector<std::shared_ptr<Region>>> RegionAllocator::Allocate(
@@ -101,7 +102,10 @@ std::shared_ptr<Region> RegionAllocator::Share(std::unique_ptr<Region> region) {
 }
 
 void RegionAllocator::Recycle(std::unique_ptr<Region> region) {
-  region->registrations().Clear();
+  // Only the same user gets the region again, so it stays registered, unless that would take part
+  // of a limit from the regions in use.
+  if (region->registrations().any() && transport::MemlockLimitBytes())
+    region->registrations().Clear();
   Regions evicted;
   const std::lock_guard lock(mutex_);
   used_bytes_ -= region->capacity_bytes();

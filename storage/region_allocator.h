@@ -27,7 +27,7 @@ class Region {
   int fd() const { return file_.get(); }
   // Has the requested size, which may be less than the file's.
   std::span<char> bytes() const { return mapping_.bytes().first(size_bytes_); }
-  // The registrations are revoked when the file is replaced or the region returns to the allocator.
+  // The registrations are revoked when the file is replaced or freed.
   transport::Registrations& registrations() const { return registrations_; }
   transport::RegisteredMemory registered() const { return {bytes(), registrations_}; }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "transport/block_checksum_cache.h"
 
 namespace encke::transport {
 
@@ -24,7 +25,9 @@ std::string ChecksumOfBlocks(std::span<const uint64_t> block_checksums) {
     const uint64_t little = htole64(checksum);
     bytes.append(reinterpret_cast<const char*>(&little), sizeof little);
   }
-  return Digest(bytes);
+  std::string checksum = Digest(bytes);
+  BlockChecksumCache::Add(checksum, block_checksums);
+  return checksum;
 }
 
 }  // namespace encke::transport

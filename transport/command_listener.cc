@@ -8,6 +8,8 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "transport/engine/poller.h"
+#include "transport/paths.h"
+#include "transport/port_router.h"
 #include "transport/rails/local_sockets.h"
 #include "transport/rails/sockets.h"
 #include "transport/rails/tls.h"
@@ -17,30 +19,35 @@ namespace {
 
 constexpr uint32_t kCommandsVersion = 1;
 constexpr absl::Duration kHelloTimeout = absl::Seconds(5);
+constexpr absl::Duration kDirectConnectTimeout = absl::Milliseconds(1500);
 constexpr absl::Duration kTickEvery = absl::Seconds(1);
 constexpr size_t kMaxPendingHellos = 256;
 constexpr FrameSocket::Bounds kHelloBounds = {.frame_bytes = kKiB};
 constexpr FrameSocket::Bounds kCompletionBounds = {.frame_bytes = 64 * kMiB};
 
-struct ListeningSocket {
-  Fd socket;
-  TlsContextPtr tls;
-  bool own_user_only = false;
-  bool readable = false;
-};
-
 class RunningListener final : public CommandListener {
  public:
-  RunningListener(std::vector<ListeningSocket> sockets, Handlers handlers, EventFd wake)
-      : sockets_(std::move(sockets)),
+  RunningListener(Server& server, std::string name, Fd local, Handlers handlers, EventFd wake)
+      : server_(server),
+        name_(std::move(name)),
+        local_(std::move(local)),
+        any_user_(server.endpoint().has_unix_user()),
         handlers_(std::move(handlers)),
         wake_(std::move(wake)),
-        thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+        thread_([this](const std::stop_token& stop) { Run(stop); }) {
+    server_.ports().Serve(Preamble::Service::kCommands, [this](Arrival arrival) {
+      const std::lock_guard lock(mutex_);
+      if (arrived_.size() < kMaxPendingHellos) arrived_.push_back(std::move(arrival.socket));
+      wake_.Signal();
+    });
+  }
   ~RunningListener() override {
+    server_.ports().Serve(Preamble::Service::kCommands, nullptr);
     thread_.request_stop();
     wake_.Signal();
   }
 
+  const std::string& local_socket() const override { return name_; }
   void Retry() override { wake_.Signal(); }
 
  private:
@@ -57,17 +64,19 @@ class RunningListener final : public CommandListener {
     // Without a pause, a listener would stay readable while descriptors are exhausted.
     bool paused = false;
     while (!stop.stop_requested()) {
-      for (ListeningSocket& listening : sockets_) {
-        if (!paused) poller.Watch(listening.socket.get(), POLLIN, listening.readable);
-      }
+      bool readable = false;
+      if (!paused) poller.Watch(local_.get(), POLLIN, readable);
       for (Pending& pending : pending_) {
         if (pending.hello) continue;
         poller.Watch(pending.socket->fd(), pending.socket->events(), pending.ready);
       }
       wake_.Watch(poller);
       poller.Wait(next_tick);
-      wake_.Consume();
-      for (ListeningSocket& listening : sockets_) paused |= !Accept(listening);
+      if (wake_.Consume()) {
+        const std::lock_guard lock(mutex_);
+        for (Fd& socket : std::exchange(arrived_, {})) AddPending(std::move(socket), server_.tls());
+      }
+      if (readable) paused |= !AcceptLocal();
       pending_.remove_if([this](Pending& pending) { return !ReadHello(pending); });
       if (Now() < next_tick) continue;
       handlers_.on_tick();
@@ -76,17 +85,19 @@ class RunningListener final : public CommandListener {
     }
   }
 
-  bool Accept(ListeningSocket& listening) {
-    if (!std::exchange(listening.readable, false)) return true;
+  bool AcceptLocal() {
     sockaddr_storage from{};
-    absl::StatusOr<Fd> socket = AcceptSocket(listening.socket.get(), &from);
-    if (!socket.ok()) return false;
-    if (!*socket || (listening.own_user_only && !CheckPeerUser(socket->get()).ok())) return true;
+    absl::StatusOr<Fd> socket = AcceptSocket(local_.get(), &from);
+    if (socket.ok() && *socket && (any_user_ || CheckPeerUser(socket->get()).ok())) {
+      AddPending(*std::move(socket), nullptr);
+    }
+    return socket.ok();
+  }
+
+  void AddPending(Fd socket, const TlsContextPtr& tls) {
     if (pending_.size() == kMaxPendingHellos) pending_.pop_front();
-    pending_.push_back(
-        {std::make_unique<FrameSocket>(*std::move(socket), listening.tls, kHelloBounds),
-         After(kHelloTimeout - 2 * kTickEvery)});
-    return true;
+    pending_.push_back({std::make_unique<FrameSocket>(std::move(socket), tls, kHelloBounds),
+                        After(kHelloTimeout - 2 * kTickEvery)});
   }
 
   // Returns whether the socket is still pending.
@@ -114,9 +125,14 @@ class RunningListener final : public CommandListener {
     return false;
   }
 
-  std::vector<ListeningSocket> sockets_;
+  Server& server_;
+  const std::string name_;
+  const Fd local_;
+  const bool any_user_;
   const Handlers handlers_;
   EventFd wake_;
+  std::mutex mutex_;
+  std::vector<Fd> arrived_;
   // Oldest first.
   std::list<Pending> pending_;
   std::jthread thread_;
@@ -137,32 +153,13 @@ absl::StatusOr<CommandConnection> SayHello(Fd socket, TlsContextPtr tls, const s
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<CommandListener>> CommandListener::Start(
-    const std::vector<std::string>& ips, Handlers handlers, v1::Endpoint& node) {
-  std::vector<ListeningSocket> sockets;
-  node.set_command_socket("encke-" + RandomId());
-  ENCKE_ASSIGN(Fd local, ListenLocally(node.command_socket()));
-  sockets.push_back({.socket = std::move(local), .own_user_only = !node.has_unix_user()});
-  TlsContextPtr tls;
-  if (!node.secret().empty()) {
-    ENCKE_ASSIGN(tls, TlsContext::ForNode());
-    node.set_command_certificate_hash(tls->certificate_hash());
-  }
-  for (const std::string& ip : ips) {
-    ENCKE_ASSIGN(const std::vector<SocketAddress> addresses, Resolve(ip, 0));
-    for (const SocketAddress& at : addresses) {
-      absl::StatusOr<Fd> socket = BindTcp(at);
-      if (!socket.ok() && &at != &addresses.back()) continue;
-      ENCKE_TRY(Annotate(socket.status(), "cannot take commands at ", at.host()));
-      ENCKE_ASSIGN(const SocketAddress bound, OwnAddress(socket->get()));
-      node.add_command_addresses(at.WithPort(bound.port()));
-      sockets.push_back({*std::move(socket), tls});
-      break;
-    }
-  }
+absl::StatusOr<std::unique_ptr<CommandListener>> CommandListener::Start(Server& server,
+                                                                        Handlers handlers) {
+  std::string name = "encke-" + RandomId();
+  ENCKE_ASSIGN(Fd local, ListenLocally(name));
   ENCKE_ASSIGN(EventFd wake, EventFd::Create());
-  return std::make_unique<RunningListener>(std::move(sockets), std::move(handlers),
-                                           std::move(wake));
+  return std::make_unique<RunningListener>(server, std::move(name), std::move(local),
+                                           std::move(handlers), std::move(wake));
 }
 
 absl::StatusOr<CommandConnection> DialCommands(const v1::Endpoint& worker,
@@ -176,19 +173,30 @@ absl::StatusOr<CommandConnection> DialCommands(const v1::Endpoint& worker,
     failure = local.status();
   }
   TlsContextPtr tls;
-  if (!worker.command_certificate_hash().empty()) {
-    ENCKE_ASSIGN(tls, TlsContext::ForCaller(worker.command_certificate_hash()));
+  if (!worker.certificate_hash().empty()) {
+    ENCKE_ASSIGN(tls, TlsContext::ForCaller(worker.certificate_hash()));
   }
-  for (const std::string& address : worker.command_addresses()) {
+  const std::vector<SocketAddress> relays = RelaysTo(worker, options);
+  // A firewall that drops packets gives no answer, so a relay is tried soon.
+  const absl::Duration timeout = relays.empty() ? kHelloTimeout : kDirectConnectTimeout;
+  const auto dial = [&](const SocketAddress& to, const std::string& route,
+                        absl::Duration wait) -> absl::StatusOr<CommandConnection> {
+    const Preamble preamble{Preamble::Service::kCommands, route};
+    ENCKE_ASSIGN(Fd socket, ConnectAndSend(to, preamble.Encode(), After(wait), stop));
+    return SayHello(std::move(socket), tls, ticket, stop);
+  };
+  for (const std::string& address : worker.addresses()) {
     const auto resolved = Resolve(address, options.default_host);
     if (!resolved.ok()) failure = resolved.status();
     for (const SocketAddress& to : resolved.value_or(std::vector<SocketAddress>())) {
-      absl::StatusOr<Fd> socket = ConnectTcp(to, std::nullopt);
-      absl::StatusOr<CommandConnection> connection =
-          socket.ok() ? SayHello(*std::move(socket), tls, ticket, stop) : socket.status();
+      absl::StatusOr<CommandConnection> connection = dial(to, "", timeout);
       if (connection.ok() || stop.stop_requested()) return connection;
       failure = Annotate(connection.status(), to.WithPort(to.port()));
     }
+  }
+  for (const SocketAddress& relay : relays) {
+    absl::StatusOr<CommandConnection> connection = dial(relay, worker.route(), kHelloTimeout);
+    if (connection.ok() || stop.stop_requested()) return connection;
   }
   return failure;
 }

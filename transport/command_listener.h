@@ -11,6 +11,7 @@
 #include "encke/v1/commands.pb.h"
 #include "transport/frame_socket.h"
 #include "transport/peer.h"
+#include "transport/server.h"
 
 namespace encke::transport {
 
@@ -23,13 +24,13 @@ class CommandListener {
     // Called about once a second.
     std::function<void()> on_tick;
   };
-  // Listens on a local socket and on a free TCP port at each of `ips`, and adds them to `node`. If
-  // that has a secret, TCP uses TLS. The handlers run on the listener's own thread.
-  static absl::StatusOr<std::unique_ptr<CommandListener>> Start(const std::vector<std::string>& ips,
-                                                                Handlers handlers,
-                                                                v1::Endpoint& node);
+  // Listens on a local socket, and on the ports of `server`, which outlives the listener. The
+  // handlers run on the listener's own thread.
+  static absl::StatusOr<std::unique_ptr<CommandListener>> Start(Server& server, Handlers handlers);
   virtual ~CommandListener() = default;
 
+  // For Endpoint.command_socket.
+  virtual const std::string& local_socket() const = 0;
   // Safe from any thread.
   virtual void Retry() = 0;
 };
@@ -39,7 +40,8 @@ struct CommandConnection {
   // The worker's answer to the hello.
   v1::Completion welcome;
 };
-// Uses the local socket if the worker is on this host, and otherwise the first address that works.
+// Uses the local socket if the worker is on this host, and otherwise the first address that works,
+// or else a relay.
 absl::StatusOr<CommandConnection> DialCommands(const v1::Endpoint& worker,
                                                const std::string& ticket,
                                                const PeerOptions& options,

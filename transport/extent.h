@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <variant>
 
@@ -33,6 +34,18 @@ absl::Status ReadRange(const FileRange& range, std::span<char> bytes);
 // Where a transfer reads, and where it writes. Neither owns its bytes.
 using Source = std::variant<std::span<const char>, FileRange>;
 using Sink = std::variant<std::span<char>, FileRange>;
+
+// Is given the index of each block (see checksum.h) once it has arrived, in any order. A transfer
+// that starts again gives them all again.
+using BlockCallback = std::function<void(uint64_t block, bool on_device)>;
+
+// For a buffer that is on its way to a device's own memory.
+struct DeviceTarget {
+  // If not -1, a dma-buf of that memory. A NIC that can register it puts whole blocks there, and
+  // not in the sink. This process cannot read them, so the caller must verify them on the device.
+  int dma_buf = -1;
+  BlockCallback on_block;
+};
 
 // `Extent` is Source or Sink.
 template <typename Extent>

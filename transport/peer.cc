@@ -144,11 +144,12 @@ absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const Source& s
 }
 
 absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::string& checksum,
-                       Registrations* registrations) {
+                       Registrations* registrations, const DeviceTarget& device) {
   return driver_->Fetch("fetch", {.request = RequestFor(Frame::Request::GET, buffer, SizeOf(sink)),
                                   .sink = sink,
                                   .registrations = registrations,
-                                  .checksum = checksum});
+                                  .checksum = checksum,
+                                  .device = device});
 }
 
 absl::Status Peer::Read(const std::string& buffer, uint64_t offset, const Sink& sink,

@@ -23,6 +23,9 @@ enum class Rail { kSharedMemory, kRdma, kTcp };
 struct PeerOptions {
   // Replaces the empty host of an address in an Endpoint.
   std::string default_host = "localhost";
+  // Where brokers relay, in the form of an Endpoint's addresses. They serve if no direct path
+  // works.
+  std::vector<std::string> relays;
   // Use TCP even on one host.
   bool tcp_only = false;
   // Use neither shared memory nor TCP. If RDMA is unavailable, FAILED_PRECONDITION says why.
@@ -32,7 +35,7 @@ struct PeerOptions {
   bool trusts_fabric = false;
   // In bytes. The MTUs of the two RDMA ports also limit a link.
   uint32_t max_rdma_mtu = 4096;
-  // This process's own data addresses, if it has any. They are the source addresses of its links.
+  // The source addresses of this process's links. By default, those of the host's RDMA ports.
   std::vector<std::string> local_ips;
   // How long one chunk or one answer may take.
   absl::Duration timeout = absl::Seconds(30);
@@ -64,14 +67,14 @@ class Peer {
   // The sink must have the buffer's size. A non-empty `checksum` must match the buffer's. After a
   // failure the sink may hold anything.
   absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum,
-                   Registrations* registrations = nullptr);
+                   Registrations* registrations = nullptr, const DeviceTarget& device = {});
   // These overloads keep the memory registered with RDMA devices for the next transfer.
   absl::StatusOr<std::string> Put(const std::string& buffer, const RegisteredMemory& memory) {
     return Put(buffer, std::span<const char>(memory.bytes), &memory.registrations);
   }
   absl::Status Get(const std::string& buffer, const RegisteredMemory& memory,
-                   const std::string& checksum) {
-    return Get(buffer, memory.bytes, checksum, &memory.registrations);
+                   const std::string& checksum, const DeviceTarget& device = {}) {
+    return Get(buffer, memory.bytes, checksum, &memory.registrations, device);
   }
   // Reads and verifies as many bytes from `offset` as the sink holds. `checksum` is as for Get.
   absl::Status Read(const std::string& buffer, uint64_t offset, const Sink& sink,

@@ -12,42 +12,37 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "rpc/address.h"
 #include "rpc/status.h"
 #include "transport/engine/path_state.h"
+#include "transport/port_router.h"
 #include "transport/rails/local_sockets.h"
 #include "transport/rails/rails.h"
 #include "transport/rails/rdma/rdma_ports.h"
+#include "transport/relay.h"
 #include "transport/server_session.h"
 #include "trust/grants.h"
 
 namespace encke::transport {
 namespace {
 
-using Listeners = std::vector<Listener>;
-
 // Without a pause the loop would spin: a listener stays readable while descriptors are exhausted.
 constexpr absl::Duration kPauseAfterFailure = absl::Seconds(1);
 // Independent of max_connections, because each caller opens all of its links at once.
 constexpr size_t kMaxPendingLinks = 512;
 
-absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls,
-                      const FabricTrust& trust, v1::Endpoint& endpoint, Listeners& listeners) {
-  ENCKE_ASSIGN(const std::vector<SocketAddress> addresses, Resolve(ip, 0));
-  absl::Status failure;
-  for (const SocketAddress& at : addresses) {
-    absl::StatusOr<Listener> for_tcp = ListenForTcp(at, tls);
-    failure = for_tcp.status();
-    if (!for_tcp.ok()) continue;
-    endpoint.add_addresses(listeners.emplace_back(*std::move(for_tcp)).address());
-    if (!rdma) break;
-    if (auto for_rdma = ListenForRdma(at, tls, trust); !for_rdma.ok()) {
-      Log("serving buffers at ", at.host(), " without RDMA: ", for_rdma.status().message());
-    } else if (for_rdma->has_value()) {
-      endpoint.add_rdma_addresses(listeners.emplace_back(**std::move(for_rdma)).address());
-    }
-    break;
-  }
-  return failure;
+// An advertised host without a port has this one.
+absl::StatusOr<std::string> AdvertisedAddress(const std::string& text, int port) {
+  const auto parse = [](const std::string& address) {
+    return rpc::ParseAddresses(address, /*tcp_allowed=*/true);
+  };
+  auto parsed = parse(text.empty() ? ":" : text);
+  if (!parsed.ok())
+    parsed = parse(text.starts_with('[') ? absl::StrCat(text, ":", port)
+                                         : rpc::Address{.host = text, .port = port}.ToString());
+  if (parsed.ok() && parsed->size() == 1 && parsed->front().is_tcp())
+    return parsed->front().ToString();
+  return Invalid("cannot advertise '", Printable(text), "'; write HOST or HOST:PORT");
 }
 
 }  // namespace
@@ -55,12 +50,13 @@ absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls
 // Accepts links, reads each one's hello, and hands it to the ServerSession that the hello names.
 class Server::Acceptor {
  public:
-  Acceptor(Store& store, std::string node, const ServerOptions& options, Listeners listeners,
+  Acceptor(Store& store, const v1::Endpoint& node, const ServerOptions& options, Fd local,
            EventFd wake)
       : store_(store),
-        node_(std::move(node)),
+        node_(node.node()),
+        any_user_(node.has_unix_user()),
         options_(options),
-        listeners_(std::move(listeners)),
+        local_(std::move(local)),
         wake_(std::move(wake)),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
@@ -68,8 +64,14 @@ class Server::Acceptor {
     thread_.request_stop();
     wake_.Signal();
     thread_.join();
-    // Stop listening before the sessions end, so that a caller that redials finds the node gone.
-    listeners_.clear();
+    local_ = Fd();
+  }
+
+  // Safe from any thread.
+  void Add(std::unique_ptr<Link> link) {
+    const std::lock_guard lock(mutex_);
+    if (added_.size() < kMaxPendingLinks) added_.push_back(std::move(link));
+    wake_.Signal();
   }
 
  private:
@@ -86,27 +88,35 @@ class Server::Acceptor {
       const bool paused = Now() < paused_until_;
       absl::Time next = paused ? paused_until_ : absl::InfiniteFuture();
       if (!pending_links_.empty()) next = std::min(next, pending_links_.front().deadline);
-      for (Listener& listener : listeners_) {
-        if (!paused) listener.Watch(poller);
-      }
+      bool local_readable = false;
+      if (!paused) poller.Watch(local_.get(), POLLIN, local_readable);
       for (const PendingLink& pending : pending_links_) pending.link->Watch(poller);
       wake_.Watch(poller);
       poller.Wait(next);
-      if (wake_.Consume()) Reap();
-      for (Listener& listener : listeners_) Accept(listener);
+      if (local_readable) AcceptLocal();
+      if (wake_.Consume()) {
+        Reap();
+        const std::lock_guard lock(mutex_);
+        for (std::unique_ptr<Link>& link : std::exchange(added_, {})) AddPending(std::move(link));
+      }
       pending_links_.remove_if([this](PendingLink& pending) { return !ReadHello(pending); });
     }
   }
 
-  void Accept(Listener& listener) {
-    absl::StatusOr<std::unique_ptr<Link>> link = listener.Accept();
-    if (!link.ok()) {
-      Log(link.status().message());
+  void AcceptLocal() {
+    sockaddr_storage from{};
+    absl::StatusOr<Fd> socket = AcceptSocket(local_.get(), &from);
+    if (!socket.ok()) {
+      Log(socket.status().message());
       paused_until_ = After(kPauseAfterFailure);
-    } else if (*link != nullptr) {
-      if (pending_links_.size() == kMaxPendingLinks) pending_links_.pop_front();
-      pending_links_.push_back({*std::move(link), After(options_.timeout)});
+    } else if (*socket && (any_user_ || CheckPeerUser(socket->get()).ok())) {
+      AddPending(SharedMemoryLinkOn(*std::move(socket)));
     }
+  }
+
+  void AddPending(std::unique_ptr<Link> link) {
+    if (pending_links_.size() == kMaxPendingLinks) pending_links_.pop_front();
+    pending_links_.push_back({std::move(link), After(options_.timeout)});
   }
 
   // Returns whether the link is still pending.
@@ -161,6 +171,7 @@ class Server::Acceptor {
 
   Store& store_;
   const std::string node_;
+  const bool any_user_;
   const ServerOptions options_;
   const TransferAuthorizer authorizer_ = [this](const Frame::Request& request) {
     if (!options_.secret.empty()) ENCKE_TRY(trust::CheckGrant(request, options_.secret));
@@ -168,8 +179,10 @@ class Server::Acceptor {
   };
   Quota transfers_{options_.user_transfers, "your transfers with this store would come to",
                    "let some end, or run fewer clients at once"};
-  Listeners listeners_;
+  Fd local_;
   EventFd wake_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Link>> added_;
   absl::Time paused_until_ = absl::InfinitePast();
   // Oldest first.
   std::list<PendingLink> pending_links_;
@@ -177,10 +190,10 @@ class Server::Acceptor {
   std::jthread thread_;
 };
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
-                                                      const std::vector<std::string>& ips,
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store, const Listening& listening,
                                                       const ServerOptions& options) {
-  v1::Endpoint endpoint;
+  std::unique_ptr<Server> server(new Server());
+  v1::Endpoint& endpoint = server->endpoint_;
   endpoint.set_node(RandomId());
   static const std::string process = RandomId();
   endpoint.set_process(process);
@@ -188,36 +201,105 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
   // Every user can list abstract sockets, so the name must not reveal the node's id.
   endpoint.set_local_socket("encke-" + RandomId());
   // Other users get in only where they could by TCP, or where every request needs a grant.
-  if (options.shares_with_other_users && (!options.secret.empty() || !ips.empty())) {
+  if (options.shares_with_other_users && (!options.secret.empty() || !listening.ips.empty())) {
     endpoint.set_unix_user(geteuid());
   }
-  absl::StatusOr<Listener> local = ListenForSharedMemory(endpoint);
-  ENCKE_TRY(Annotate(local.status(), "cannot serve buffers on a local socket"));
-  Listeners listeners;
-  listeners.push_back(*std::move(local));
-  TlsContextPtr tls;
   if (!options.secret.empty()) {
-    ENCKE_ASSIGN(tls, TlsContext::ForNode());
-    endpoint.set_certificate_hash(tls->certificate_hash());
+    ENCKE_ASSIGN(server->tls_, TlsContext::ForNode());
+    endpoint.set_certificate_hash(server->tls_->certificate_hash());
     endpoint.set_secret(options.secret);
     endpoint.set_trusted_fabric(options.trusts_fabric && options.trusts_fabric());
   }
-  const bool rdma = !ips.empty() && !options.no_rdma && HostHasRdma();
-  for (const std::string& ip : ips) {
-    ENCKE_TRY(Annotate(AddRails(ip, rdma, tls, options.trusts_fabric, endpoint, listeners),
-                       "cannot serve buffers at '", Printable(ip), "'"));
+  absl::StatusOr<Fd> local = ListenLocally(endpoint.local_socket());
+  ENCKE_TRY(Annotate(local.status(), "cannot serve buffers on a local socket"));
+  ENCKE_ASSIGN(EventFd wake, EventFd::Create());
+  server->acceptor_ =
+      std::make_unique<Acceptor>(store, endpoint, options, *std::move(local), std::move(wake));
+  ENCKE_ASSIGN(server->ports_, PortRouter::Start());
+
+  Acceptor* const acceptor = server->acceptor_.get();
+  for (const auto service : {Preamble::Service::kNone, Preamble::Service::kData}) {
+    server->ports_->Serve(service, [acceptor, tls = server->tls_](Arrival arrival) {
+      acceptor->Add(TcpLinkOn(std::move(arrival.socket), arrival.from.host(), tls,
+                              arrival.relayed ? v1::Traffic::RELAY : v1::Traffic::TCP));
+    });
   }
-  if (rdma) {
+  server->offers_rdma_ = !listening.ips.empty() && !options.no_rdma && HostHasRdma();
+  if (server->offers_rdma_) {
+    const auto rdma = std::make_shared<RdmaService>(RdmaService{server->tls_, options.trusts_fabric,
+                                                                options.marking.traffic_class,
+                                                                options.marking.service_level});
+    server->ports_->Serve(Preamble::Service::kRdma, [acceptor, rdma](Arrival arrival) {
+      acceptor->Add(RdmaLinkOn(std::move(arrival.socket), arrival.from, rdma));
+    });
     for (const std::string& fault : UnusableRdmaPorts()) Log("skipping an RDMA device: ", fault);
   }
-  ENCKE_ASSIGN(EventFd wake, EventFd::Create());
-  auto acceptor = std::make_unique<Acceptor>(store, endpoint.node(), options, std::move(listeners),
-                                             std::move(wake));
-  return std::unique_ptr<Server>(new Server(std::move(endpoint), std::move(acceptor)));
+  ENCKE_TRY(server->Listen(listening));
+  return server;
 }
 
-Server::Server(v1::Endpoint endpoint, std::unique_ptr<Acceptor> acceptor)
-    : endpoint_(std::move(endpoint)), acceptor_(std::move(acceptor)) {}
+absl::Status Server::Listen(const Listening& listening) {
+  ports_->StopListening();
+  endpoint_.clear_addresses();
+  endpoint_.clear_rdma_addresses();
+  for (const std::string& ip : listening.ips) {
+    ENCKE_TRY(Annotate(ListenAt(ip, listening), "cannot serve buffers at '", Printable(ip), "'"));
+  }
+  if (listening.ips.empty()) return absl::OkStatus();
+  endpoint_.set_route(RouteOf(relay_secret_));
+  if (offers_rdma_) LogIdleRdmaPorts();
+  if (listening.advertised.empty()) return absl::OkStatus();
+  ENCKE_ASSIGN(const auto first, Resolve(endpoint_.addresses(0), "localhost"));
+  endpoint_.clear_addresses();
+  for (const std::string& text : listening.advertised) {
+    ENCKE_ASSIGN(*endpoint_.add_addresses(), AdvertisedAddress(text, first.front().port()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Server::ListenAt(const std::string& ip, const Listening& listening) {
+  ENCKE_ASSIGN(const std::vector<SocketAddress> addresses, Resolve(ip, listening.port));
+  absl::StatusOr<SocketAddress> bound;
+  for (const SocketAddress& at : addresses) {
+    if (!bound.ok()) bound = ports_->Listen(at);
+  }
+  ENCKE_TRY(bound.status());
+  const std::string address =
+      bound->is_wildcard()
+          ? rpc::Address{.host = listening.wildcard_host, .port = bound->port()}.ToString()
+          : bound->WithPort(bound->port());
+  endpoint_.add_addresses(address);
+  if (offers_rdma_) AddRdmaAddresses(*bound, address);
+  return absl::OkStatus();
+}
+
+void Server::AddRdmaAddresses(const SocketAddress& bound, const std::string& address) {
+  if (bound.is_wildcard()) {
+    for (const RdmaInterface& port : RdmaInterfaces()) {
+      const SocketAddress& at = port.interface.address;
+      if (bound.family() == AF_INET && at.family() != AF_INET) continue;
+      endpoint_.add_rdma_addresses(at.WithPort(bound.port()));
+    }
+  } else if (const absl::StatusOr<bool> capable = MayBeOnRdmaDevice(bound); !capable.ok()) {
+    Log("serving buffers at ", bound.host(), " without RDMA: ", capable.status().message());
+  } else if (*capable) {
+    endpoint_.add_rdma_addresses(address);
+  }
+}
+
+void Server::LogIdleRdmaPorts() const {
+  for (const RdmaInterface& port : RdmaInterfaces()) {
+    const auto is_on_it = [&](const std::string& address) {
+      const auto resolved = Resolve(address, "");
+      return resolved.ok() && port.Has(resolved->front().host());
+    };
+    if (std::ranges::any_of(endpoint_.rdma_addresses(), is_on_it)) continue;
+    Log("the RDMA port ", port.port, " is idle; to use it, listen on ",
+        port.interface.address.host(), " of ", port.interface.name, " too");
+  }
+}
+
+Server::Server() : relay_secret_(RandomId() + RandomId()) {}
 
 Server::~Server() = default;
 

@@ -10,6 +10,7 @@
 #include "base/limits.h"
 #include "rpc/address.h"
 #include "rpc/channel_options.h"
+#include "transport/server.h"
 
 namespace encke::worker {
 
@@ -31,8 +32,15 @@ struct Options {
   std::string name;
   std::filesystem::path state;
   std::map<std::string, std::string> labels;
-  // Where buffers are served over TCP. If empty, the address from which a TCP broker is reached.
+  // Where buffers are served over TCP: addresses, interfaces or subnets. If empty, DataAddresses
+  // chooses.
   std::vector<std::string> data_ips;
+  // These two are as in transport::Listening.
+  int data_port = 0;
+  std::vector<std::string> data_advertise;
+  transport::RdmaMarking marking;
+  // Let NICs write inputs straight into a GPU's memory.
+  bool gpu_direct = false;
   // Move buffers over TCP even on one host.
   bool tcp_only = false;
   bool no_rdma = false;

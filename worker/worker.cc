@@ -14,9 +14,11 @@
 #include "proto/names.h"
 #include "transport/check/samples.h"
 #include "transport/check/trials.h"
-#include "transport/rails/sockets.h"
+#include "transport/paths.h"
+#include "transport/relay_listener.h"
 #include "transport/server.h"
 #include "trust/crypto.h"
+#include "worker/buffers/data_addresses.h"
 #include "worker/buffers/drain_monitor.h"
 #include "worker/buffers/mirror_collector.h"
 #include "worker/buffers/moves.h"
@@ -58,32 +60,22 @@ uint64_t BufferBudget(const Options& options) {
   return options.buffer_budget_bytes.value_or(UsableMemoryBytes() / 4 * 3);
 }
 
-// A worker whose broker is on a private socket opens no port unless it is told to.
-absl::StatusOr<std::vector<std::string>> DataIps(const Options& options) {
-  if (!options.data_ips.empty()) return options.data_ips;
-  absl::Status failure;
-  for (const rpc::Address& broker : options.brokers) {
-    if (!broker.is_tcp()) continue;
-    const absl::StatusOr<std::string> ip = transport::LocalAddressToward(broker.host);
-    if (ip.ok()) return std::vector{*ip};
-    failure.Update(ip.status());
-  }
-  ENCKE_TRY(Annotate(failure, "cannot choose an address for --data-listen"));
-  return options.tcp_only ? std::vector<std::string>{"127.0.0.1"} : std::vector<std::string>{};
-}
-
 // Each buffer holds a descriptor and a mapping, and the process needs both for other things too.
 size_t MaxIdleBuffers() { return std::min<size_t>(sysconf(_SC_OPEN_MAX) / 4, 16384); }
 
 // Carries out this worker's part in a check of the rails.
-v1::Report RunRailCheck(const TaskContext& context, Task& task) {
+v1::Report RunRailCheck(const TaskContext& context, bool advertises, Task& task) {
   const v1::RailErrand& check = std::get<v1::RailCheckAssignment>(task.assignment).errand();
   transport::PeerOptions options = context.CurrentPeerOptions();
   options.timeout = absl::Seconds(check.patience_seconds());
   v1::Report report;
   v1::RailFindings& findings = *report.mutable_rail_findings();
   if (!check.has_node()) {
-    *findings.add_surveys() = transport::SurveyHost(context.endpoint, options);
+    v1::RailSurvey& survey = *findings.add_surveys() =
+        transport::SurveyHost(context.endpoint, options);
+    for (auto& address : *survey.mutable_addresses()) {
+      address.set_advertised(advertises && address.interface().empty());
+    }
     return report;
   }
   for (v1::RailTrial& trial :
@@ -104,15 +96,14 @@ class RunningWorker final : public Worker {
     v1::Worker self;
     ENCKE_ASSIGN(*self.mutable_identity(), LoadIdentity(options_.state));
     ENCKE_TRY(model_store_.Load());
-    ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
-    ENCKE_TRY(OpenDataPath(ips));
+    ENCKE_ASSIGN(listening_, DataAddresses(options_));
+    ENCKE_TRY(OpenDataPath());
     self.set_buffer_budget_bytes(BufferBudget(options_));
     registry_.emplace(options_, BufferBudget(options_),
                       DeviceServices{publisher_, model_store_, calibrator_, *context_,
-                                     prefetcher_.emplace(*context_), options_.state / "cache"});
-    *self.mutable_endpoint() = context_->endpoint;
-    ENCKE_TRY(contexts_.emplace(*registry_, *transfers_, options_.limits)
-                  .Listen(ips, *self.mutable_endpoint()));
+                                     prefetcher_.emplace(*context_), options_.state / "cache",
+                                     options_.gpu_direct});
+    ENCKE_TRY(contexts_.emplace(*registry_, *transfers_, options_.limits).Listen(*data_server_));
     const auto discard = [this](const v1::Tuple& tuple, const v1::DiscardAssignment& names) {
       copies_->Discard(tuple, names, [this](const auto& freed) { registry_->Forget(freed); });
     };
@@ -129,7 +120,8 @@ class RunningWorker final : public Worker {
             .on_recall = [this] { recall_timer_.Set(After(kPrefetchGrace)); },
             .on_joined = [this] { OnJoined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); },
-            .on_pool = [this](const auto& ids) { return JoinPool(ids); }});
+            .on_pool = [this](const auto& ids) { return JoinPool(ids); },
+            .on_broker = std::bind_front(&RunningWorker::OnBroker, this)});
     // A worker that was killed may have left its ready file behind.
     SetReadyFile(false);
     return scanner_.Start();
@@ -162,7 +154,7 @@ class RunningWorker final : public Worker {
   void Rescan() override { scanner_.Rescan(); }
 
  private:
-  absl::Status OpenDataPath(const std::vector<std::string>& ips) {
+  absl::Status OpenDataPath() {
     ENCKE_ASSIGN(cache_,
                  storage::BufferCache::Open(memory_, options_.state / "buffers", MaxIdleBuffers(),
                                             [this] { notifier_.Notify(); }));
@@ -171,23 +163,44 @@ class RunningWorker final : public Worker {
     const transport::ServerOptions serving{
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
         .no_rdma = options_.no_rdma,
+        .marking = options_.marking,
         .shares_with_other_users = true,
         .trusts_fabric = [this] { return session_.trusts_fabric(); }};
     transfers_.emplace(samples_.emplace(mirror_store_.emplace(*mirrors_, *cache_)), memory_);
     copies_.emplace(options_.name, session_, *cache_, owners_);
-    ENCKE_ASSIGN(data_server_, transport::Server::Start(*transfers_, ips, serving));
-    context_.emplace(TaskContext{.session = session_,
-                                 .assignments = assignments_,
-                                 .notifier = notifier_,
-                                 .copies = *copies_,
-                                 .memory = memory_,
-                                 .cache = *cache_,
-                                 .peers = peers_,
-                                 .worker = options_.name,
-                                 .endpoint = data_server_->endpoint(),
-                                 .peer_options = {.tcp_only = options_.tcp_only,
-                                                  .no_rdma = options_.no_rdma,
-                                                  .local_ips = options_.data_ips}});
+    ENCKE_ASSIGN(data_server_, transport::Server::Start(*transfers_, listening_, serving));
+    context_.emplace(TaskContext{
+        .session = session_,
+        .assignments = assignments_,
+        .notifier = notifier_,
+        .copies = *copies_,
+        .memory = memory_,
+        .cache = *cache_,
+        .peers = peers_,
+        .worker = options_.name,
+        .endpoint = data_server_->endpoint(),
+        .peer_options = {
+            .tcp_only = options_.tcp_only,
+            .no_rdma = options_.no_rdma,
+            .local_ips = options_.data_ips.empty() ? std::vector<std::string>() : listening_.ips}});
+    return absl::OkStatus();
+  }
+
+  absl::Status OnBroker(const BrokerSession::Broker& broker, v1::Endpoint& own) {
+    // No task has begun before the first broker, so no other thread reads the endpoint yet.
+    if (own.node().empty()) {
+      if (const auto wider = DataAddressesBeside(broker.store, listening_, options_)) {
+        ENCKE_TRY(data_server_->Listen(*wider));
+      }
+      own = context_->endpoint = data_server_->endpoint();
+      own.set_command_socket(contexts_->local_socket());
+    }
+    if (own.route().empty() || (relay_ && relay_->store_node() == broker.store.node())) {
+      return absl::OkStatus();
+    }
+    relay_.emplace(
+        transport::RelaysTo(broker.store, transport::WithBroker({}, broker.reached, broker.store)),
+        broker.store, data_server_->relay_secret(), data_server_->ports());
     return absl::OkStatus();
   }
 
@@ -197,7 +210,10 @@ class RunningWorker final : public Worker {
                         task->recall());
     } else if (std::holds_alternative<v1::RailCheckAssignment>(task->assignment)) {
       move_threads_.Add(
-          [this, task] { assignments_.Report(*task, RunRailCheck(*context_, *task)); },
+          [this, task] {
+            assignments_.Report(*task,
+                                RunRailCheck(*context_, !options_.data_advertise.empty(), *task));
+          },
           task->recall());
     } else if (std::holds_alternative<v1::ReservationAssignment>(task->assignment)) {
       contexts_->Add(std::move(task));
@@ -320,7 +336,9 @@ class RunningWorker final : public Worker {
   std::optional<transport::SampleStore> samples_;
   std::optional<TransferStore> transfers_;
   std::optional<CopyPublisher> copies_;
+  transport::Listening listening_;
   std::unique_ptr<transport::Server> data_server_;
+  std::optional<transport::RelayListener> relay_;
   std::optional<TaskContext> context_;
   std::optional<Prefetcher> prefetcher_;
   std::optional<DeviceRegistry> registry_;

@@ -29,7 +29,7 @@ const SurveyedAddress* AddressIn(const v1::RailSurvey& survey, const std::string
 }
 
 std::optional<Diagnosis> FaultAt(const v1::RailSurvey& survey, const SurveyedAddress* address) {
-  if (address == nullptr || address->up()) return std::nullopt;
+  if (address == nullptr || address->up() || address->advertised()) return std::nullopt;
   if (address->interface().empty()) {
     return Diagnosis{Trial::NO_ADDRESS,
                      absl::StrCat("no interface of ", survey.worker(), " has ", address->ip(),
@@ -46,11 +46,18 @@ std::optional<Diagnosis> FaultOfAnEnd(const v1::RailSurvey& from, const v1::Rail
     return Diagnosis{Trial::NO_ADDRESS,
                      absl::StrCat(to.worker(), " serves no IP address; give it --data-listen")};
   }
+  if (std::ranges::all_of(to.addresses(), &SurveyedAddress::loopback) &&
+      !std::ranges::all_of(from.addresses(), &SurveyedAddress::loopback)) {
+    return Diagnosis{Trial::NO_ADDRESS,
+                     absl::StrCat(to.worker(),
+                                  " serves only on loopback, which other hosts cannot "
+                                  "reach; give it another --data-listen")};
+  }
   if (auto fault = FaultAt(to, AddressIn(to, trial.address()))) return fault;
   if (!trial.local_address().empty()) return FaultAt(from, AddressIn(from, trial.local_address()));
   // An address that no interface has any longer has no subnet, so it may be the missing route.
   for (const SurveyedAddress& address : from.addresses()) {
-    if (address.interface().empty()) return FaultAt(from, &address);
+    if (address.interface().empty() && !address.advertised()) return FaultAt(from, &address);
   }
   return std::nullopt;
 }

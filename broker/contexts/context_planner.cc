@@ -87,8 +87,9 @@ SchedulingClass ClassOf(const Matchmaker& matchmaker, const v1::Context& context
   const v1::ContextNeeds& needs = context.request().needs();
   if (needs.kernels().empty()) {
     // Until it has a kernel, a context can use either API.
-    job_class.variants[0].facts = std::make_shared<KernelFacts>(
-        KernelFacts{.native = {.api = v1::API_OPENCL}, .port = KernelNeeds{.api = v1::API_CUDA}});
+    KernelFacts facts{.native = {.api = v1::API_OPENCL}, .port = KernelNeeds{.api = v1::API_CUDA}};
+    if (needs.api() == v1::API_CUDA) std::swap(facts.native, *facts.port);
+    job_class.variants[0].facts = std::make_shared<KernelFacts>(std::move(facts));
   }
   job_class.is_context = true;
   job_class.for_jobs = context.for_jobs();

@@ -89,7 +89,7 @@ Outcome ServeBroker(const CommonFlags& common, const DaemonFlags& daemon,
   ENCKE_TRY(StartLog(common, daemon));
   ENCKE_ASSIGN(const std::filesystem::path state, StateFolder(daemon.state, "broker"));
   ENCKE_ASSIGN(const Limits limits, LimitsFlag(daemon, {.broker = true}));
-  ENCKE_ASSIGN(const broker::Options options, BrokerOptions(common, flags, state, limits));
+  ENCKE_ASSIGN(const broker::Options options, BrokerOptions(common, daemon, flags, state, limits));
   ENCKE_ASSIGN(const RunningBroker running, StartBroker(common, flags, options));
   const SignalThread listener(signals, [&](int) { running.broker->Stop(); });
   return DaemonOutcome(running.broker->Run());
@@ -97,12 +97,15 @@ Outcome ServeBroker(const CommonFlags& common, const DaemonFlags& daemon,
 
 }  // namespace
 
-absl::StatusOr<broker::Options> BrokerOptions(const CommonFlags& common, const BrokerFlags& flags,
+absl::StatusOr<broker::Options> BrokerOptions(const CommonFlags& common, const DaemonFlags& daemon,
+                                              const BrokerFlags& flags,
                                               const std::filesystem::path& state,
                                               const Limits& limits) {
   broker::Options options{.state = state};
   ENCKE_ASSIGN(options.policy, PolicyFrom(common, flags, state));
   options.policy.limits = limits;
+  ENCKE_ASSIGN(options.store_port, PortFlag("--store-port", flags.store_port));
+  ENCKE_ASSIGN(options.marking, MarkingFlags(daemon));
   const bool tcp_allowed = common.insecure || options.policy.authority != nullptr;
   std::string listen = flags.listen.empty() ? common.brokers : absl::StrJoin(flags.listen, ",");
   if (listen.empty()) listen = GetEnv("ENCKE_BROKER");
@@ -142,6 +145,8 @@ absl::StatusOr<RunningBroker> StartBroker(const CommonFlags& common, const Broke
 void DefineBrokerFlags(Syntax& command, BrokerFlags& flags) {
   command.Section("Broker");
   command.Values("--listen", "ADDRESS", flags.listen, "By default, where clients look for it");
+  command.Value("--store-port", "PORT", flags.store_port,
+                "For direct and RDMA links to its store (a free one)");
   command.Value("--authority", "FILE", flags.authority, "From `encke init` (in its folder)");
   command.Switch("--trusted-fabric", flags.trusted_fabric,
                  "Do not encrypt the pool's RDMA, and spare its copies");

@@ -12,6 +12,7 @@ namespace encke::cli {
 
 struct BrokerFlags {
   Words listen;
+  OptionalText store_port;
   OptionalText authority;
   bool trusted_fabric = false;
   OptionalText retain_age;
@@ -34,7 +35,8 @@ struct BrokerFlags {
 
 void DefineBrokerFlags(Syntax& command, BrokerFlags& flags);
 
-absl::StatusOr<broker::Options> BrokerOptions(const CommonFlags& common, const BrokerFlags& flags,
+absl::StatusOr<broker::Options> BrokerOptions(const CommonFlags& common, const DaemonFlags& daemon,
+                                              const BrokerFlags& flags,
                                               const std::filesystem::path& state,
                                               const Limits& limits);
 

@@ -85,14 +85,20 @@ std::string CandidatesTable(const v1::Decision& decision) {
   return rows.size() > 1 ? FormatTable(rows, "  ") : "";
 }
 
+const char* DeviceCopyText(const v1::Arrival& arrival) {
+  if (arrival.device_copy() == v1::Arrival::DIRECT) return ", by GPUDirect";
+  return arrival.device_copy() == v1::Arrival::OVERLAPPED ? ", copied to the device meanwhile" : "";
+}
+
 std::string ArrivalsText(const v1::Decision& decision) {
   std::string text;
   for (const v1::Arrival& arrival : decision.arrivals()) {
     const std::string rails = TrafficText(arrival.traffic());
-    text += Labelled("Moved", OneLine(absl::StrCat(arrival.argument(), " from ", arrival.from(),
-                                                   " in ", FormatSeconds(arrival.seconds()),
-                                                   arrival.early() ? ", begun while it waited" : "",
-                                                   rails.empty() ? "" : ": ", rails)));
+    text += Labelled(
+        "Moved", OneLine(absl::StrCat(arrival.argument(), " from ", arrival.from(), " in ",
+                                      FormatSeconds(arrival.seconds()),
+                                      arrival.early() ? ", begun while it waited" : "",
+                                      DeviceCopyText(arrival), rails.empty() ? "" : ": ", rails)));
   }
   if (decision.uploaded_bytes() == 0) return text;
   return text + Labelled("Copied to the device", FormatBytes(decision.uploaded_bytes()));
@@ -115,7 +121,9 @@ Json ArrivalObject(const v1::Arrival& arrival) {
   return WithTraffic({{"argument", arrival.argument()},
                       {"from", arrival.from()},
                       {"seconds", arrival.seconds()},
-                      {"early", arrival.early()}},
+                      {"early", arrival.early()},
+                      {"overlapped", arrival.device_copy() == v1::Arrival::OVERLAPPED},
+                      {"gpu_direct", arrival.device_copy() == v1::Arrival::DIRECT}},
                      arrival.traffic());
 }
 

@@ -74,6 +74,7 @@ std::string CauseText(const v1::RailTrial& trial) {
 }
 
 std::string RailName(v1::Traffic::Transport transport) {
+  if (transport == v1::Traffic::RELAY) return "Relay";
   return transport == v1::Traffic::SHM ? "Shared memory" : absl::AsciiStrToUpper(NameOf(transport));
 }
 

@@ -28,7 +28,7 @@ Outcome ServeUp(const CommonFlags& common, UpFlags& flags) {
   }
   ENCKE_ASSIGN(const Limits limits, LimitsFlag(flags.daemon, kBoth));
   ENCKE_ASSIGN(const broker::Options broker_options,
-               BrokerOptions(common, flags.broker, state / "broker", limits));
+               BrokerOptions(common, flags.daemon, flags.broker, state / "broker", limits));
   rpc::Destination own;
   if (const auto& authority = broker_options.policy.authority) {
     ENCKE_ASSIGN(own.options,

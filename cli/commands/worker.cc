@@ -42,6 +42,8 @@ absl::StatusOr<worker::Options> WorkerOptions(const CommonFlags& common, const D
                           .channel = std::move(brokers.options),
                           .name = flags.name.value_or(HostName()),
                           .data_ips = flags.data_ips,
+                          .data_advertise = flags.data_advertise,
+                          .gpu_direct = flags.gpu_direct,
                           .tcp_only = common.tcp_only,
                           .no_rdma = common.no_rdma,
                           .calibrate = !flags.no_calibration,
@@ -51,6 +53,8 @@ absl::StatusOr<worker::Options> WorkerOptions(const CommonFlags& common, const D
                                       flags.sandbox_writable, flags.sandbox_variables}};
   ENCKE_TRY(CheckName("the worker's --name", options.name));
   ENCKE_ASSIGN(options.limits, LimitsFlag(daemon, roles));
+  ENCKE_ASSIGN(options.data_port, PortFlag("--data-port", flags.data_port));
+  ENCKE_ASSIGN(options.marking, MarkingFlags(daemon));
   if (!flags.data_ips.empty() && !common.insecure && !has_token) {
     return Invalid("--data-listen serves buffers over TCP, which needs a --token; or, on a ",
                    "network that you trust, --insecure");
@@ -89,10 +93,15 @@ void DefineWorkerFlags(Syntax& command, WorkerFlags& flags) {
   command.Section("Worker");
   command.Value("--name", "NAME", flags.name, "Its name in the pool (the host's name)");
   command.Values("--label", "KEY=VALUE", flags.labels, "A label for selectors to test");
-  command.Values("--data-listen", "IP", flags.data_ips,
-                 "Where to serve buffers; one address for each rail");
+  command.Values("--data-listen", "IP|INTERFACE|SUBNET", flags.data_ips,
+                 "Where to serve buffers (toward the broker, and on each RDMA port)");
+  command.Value("--data-port", "PORT", flags.data_port, "The one TCP port for that (a free one)");
+  command.Values("--data-advertise", "HOST[:PORT]", flags.data_advertise,
+                 "Where others reach that port, as through a NAT");
+  command.Switch("--gpu-direct", flags.gpu_direct,
+                 "Let RDMA write into GPUs' memory; it has run on no real NIC");
   command.Value("--buffer-memory", "BYTES", flags.buffer_memory,
-                "Beyond this, buffers go to disk (three quarters of the host's memory)");
+                "Beyond this, buffers go to disk (3/4 of the host's or its cgroup's memory)");
   command.Value("--lease", "DURATION", flags.lease,
                 "How long it may be silent before its jobs move (10s)");
   command.Value("--ready-file", "FILE", flags.ready_file, "It exists while the worker takes jobs");

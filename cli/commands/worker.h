@@ -12,6 +12,9 @@ struct WorkerFlags {
   OptionalText name;
   Words labels;
   Words data_ips;
+  OptionalText data_port;
+  Words data_advertise;
+  bool gpu_direct = false;
   OptionalText buffer_memory;
   OptionalText lease;
   OptionalText ready_file;

@@ -1,10 +1,20 @@
 #include "cli/input/daemon_flags.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "base/log.h"
 #include "base/process.h"
 
 namespace encke::cli {
+namespace {
+
+absl::StatusOr<int> NumberUpTo(int most, const char* flag, const std::string& text) {
+  int number = 0;
+  if (absl::SimpleAtoi(text, &number) && number >= 0 && number <= most) return number;
+  return Invalid(flag, " takes a number from 0 to ", most);
+}
+
+}  // namespace
 
 void DefineDaemonFlags(Syntax& command, DaemonFlags& flags) {
   command.Value("--config", "FILE", flags.config,
@@ -14,6 +24,26 @@ void DefineDaemonFlags(Syntax& command, DaemonFlags& flags) {
   command.Switch("--log-jobs", flags.log_jobs, "Log every job, and not only those that fail");
   command.Value("--state", "DIR", flags.state, "Its folder (under ~/.local/state/encke)");
   command.Values("--limit", "NAME=VALUE", flags.limits, "docs/security.md lists them");
+  command.Value("--rdma-traffic-class", "0-255", flags.traffic_class,
+                "For its RDMA links; on RoCE, 4 times the DSCP, plus ECN");
+  command.Value("--rdma-service-level", "0-15", flags.service_level, "For its RDMA links");
+}
+
+absl::StatusOr<transport::RdmaMarking> MarkingFlags(const DaemonFlags& flags) {
+  transport::RdmaMarking marking;
+  if (flags.traffic_class) {
+    ENCKE_ASSIGN(marking.traffic_class,
+                 NumberUpTo(UINT8_MAX, "--rdma-traffic-class", *flags.traffic_class));
+  }
+  if (flags.service_level) {
+    ENCKE_ASSIGN(marking.service_level,
+                 NumberUpTo(15, "--rdma-service-level", *flags.service_level));
+  }
+  return marking;
+}
+
+absl::StatusOr<int> PortFlag(const char* flag, const OptionalText& text) {
+  return text ? NumberUpTo(UINT16_MAX, flag, *text) : 0;
 }
 
 absl::StatusOr<std::filesystem::path> StateFolder(const OptionalText& state,

@@ -154,7 +154,7 @@ void BrokerConnection::OnDescribed(const v1::BrokerDescription& description) {
   auto run = reconnector_.connection()->Open(
       "encke.v1.Broker.Run", {.on_message = observer_.on_events,
                               .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
-  observer_.on_connected(std::move(run), description, reconnector_.host());
+  observer_.on_connected(std::move(run), description, reconnector_.address());
   for (const auto& entry : calls_) Open(entry.first);
   if (first_connect_) std::exchange(first_connect_, std::nullopt)->set_value(absl::OkStatus());
 }

@@ -17,9 +17,9 @@ namespace encke::client {
 class BrokerConnection {
  public:
   struct Observer {
-    // `run` is a new Run stream, and `host` is where the broker was reached.
+    // `run` is a new Run stream, and `reached` is where the broker was reached.
     std::function<void(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
-                       const std::string& host)>
+                       const rpc::Address& reached)>
         on_connected;
     std::function<void(const std::string& events)> on_events;
     // After this, the connection is idle until the next call or ReconnectIfIdle.

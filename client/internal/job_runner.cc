@@ -147,10 +147,10 @@ void JobRunner::Abandon(const PendingJobPtr& job) {
 }
 
 void JobRunner::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
-                            const std::string& host) {
+                            const rpc::Address& reached) {
   const std::lock_guard lock(*table_.mutex());
   run_ = std::move(run);
-  const bool store_moved = store_.OnConnected(broker, host);
+  const bool store_moved = store_.OnConnected(broker, reached);
   if (is_holder_) SendHolder();
   for (const auto& [tag, job] : table_.jobs()) {
     if (job->ending) continue;

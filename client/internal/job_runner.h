@@ -46,7 +46,7 @@ class JobRunner {
  private:
   // The connection's callbacks, which lock the table's mutex.
   void OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
-                   const std::string& host);
+                   const rpc::Address& reached);
   void OnEvents(const std::string& bytes);
   void OnGiveUp(const absl::Status& status);
 

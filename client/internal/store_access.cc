@@ -1,12 +1,14 @@
 #include "client/internal/store_access.h"
 
+#include "transport/paths.h"
+
 namespace encke::client {
 
-bool StoreAccess::OnConnected(const v1::BrokerDescription& broker, const std::string& host) {
+bool StoreAccess::OnConnected(const v1::BrokerDescription& broker, const rpc::Address& reached) {
   const std::lock_guard lock(mutex_);
-  if (broker_host_.empty()) buffer_prefix_ = broker.buffer_prefix();
+  if (!broker_) buffer_prefix_ = broker.buffer_prefix();
   const bool moved = std::exchange(store_, broker.store()).node() != broker.store().node();
-  broker_host_ = host;
+  broker_ = reached;
   for (const auto& [node, client] : in_progress_) {
     if (node != store_.node()) client->Interrupt();
   }
@@ -37,11 +39,9 @@ absl::Status StoreAccess::CheckReachable(const v1::Endpoint& store) const {
 
 transport::PeerOptions StoreAccess::MakePeerOptions(bool rdma_only) const {
   const std::lock_guard lock(mutex_);
-  return {.default_host = broker_host_,
-          .tcp_only = options_.tcp_only,
-          .rdma_only = rdma_only,
-          .no_rdma = options_.no_rdma,
-          .trusts_fabric = store_.trusted_fabric()};
+  return transport::WithBroker(
+      {.tcp_only = options_.tcp_only, .rdma_only = rdma_only, .no_rdma = options_.no_rdma},
+      broker_.value_or(rpc::Address()), store_);
 }
 
 transport::TransferClient StoreAccess::MakeTransferClient(bool rdma_only) {

@@ -14,7 +14,7 @@ class StoreAccess {
       : options_(std::move(options)), connection_(connection) {}
 
   // Interrupts any WithStore that is using another store. Returns whether the store has moved.
-  bool OnConnected(const v1::BrokerDescription& broker, const std::string& host);
+  bool OnConnected(const v1::BrokerDescription& broker, const rpc::Address& reached);
 
   // The prefix of the names of this user's buffers. The first connection sets it for good.
   const std::string& buffer_prefix() const { return buffer_prefix_; }
@@ -41,7 +41,7 @@ class StoreAccess {
 
   mutable std::mutex mutex_;
   v1::Endpoint store_;
-  std::string broker_host_;
+  std::optional<rpc::Address> broker_;
   // The transfer client of each WithStore in progress, by the node of its store.
   std::multimap<std::string, transport::TransferClient*> in_progress_;
 };

@@ -12,6 +12,7 @@ client::ProgramPool& CommandStream::pool() {
   absl::StatusOr<client::ProgramPool> found = client::ProgramPool::Connect();
   if (!found.ok()) Say(found.status().message());
   Require(found.ok(), cudaErrorNoDevice);
+  found->settings.context.api = v1::API_CUDA;
   // What kernels print keeps its place among what the host prints.
   found->settings.context.on_print = [](std::string_view text) {
     std::fwrite(text.data(), 1, text.size(), stdout);

@@ -29,6 +29,7 @@ struct CUstream_st;
   X(context_release, cuDevicePrimaryCtxRelease, _v2, (int))                                        \
   X(context_set_current, cuCtxSetCurrent, , (CUctx_st*))                                           \
   X(context_synchronize, cuCtxSynchronize, , ())                                                   \
+  X(context_set_limit, cuCtxSetLimit, , (int, size_t))                                             \
   X(module_load, cuModuleLoadData, , (CUmod_st**, const void*))                                    \
   X(module_unload, cuModuleUnload, , (CUmod_st*))                                                  \
   X(module_get_function, cuModuleGetFunction, , (CUfunc_st**, CUmod_st*, const char*))             \
@@ -38,6 +39,8 @@ struct CUstream_st;
   X(function_get_parameter, cuFuncGetParamInfo, , (CUfunc_st*, size_t, size_t*, size_t*))          \
   X(memory_allocate, cuMemAlloc, _v2, (Address*, size_t))                                          \
   X(memory_free, cuMemFree, _v2, (Address))                                                        \
+  X(memory_export, cuMemGetHandleForAddressRange, , (void*, Address, size_t, int,                  \
+                                                     unsigned long long))                          \
   X(pinned_allocate, cuMemHostAlloc, , (void**, size_t, unsigned))                                 \
   X(pinned_free, cuMemFreeHost, , (void*))                                                         \
   X(copy_to_device, cuMemcpyHtoD, _v2, (Address, const void*, size_t))                             \
@@ -116,6 +119,8 @@ struct CUstream_st;
   X(kFunctionStaticSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                            \
   X(kFunctionMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)            \
   X(kExclusiveProcess, CU_COMPUTEMODE_EXCLUSIVE_PROCESS, 3)                                        \
+  X(kPrintfFifoBytes, CU_LIMIT_PRINTF_FIFO_SIZE, 1)                                                \
+  X(kDmaBufHandle, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)                                         \
   X(kEventDefault, CU_EVENT_DEFAULT, 0)                                                            \
   X(kEventUntimed, CU_EVENT_DISABLE_TIMING, 2)                                                     \
   X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                                 \

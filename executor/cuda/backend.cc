@@ -56,6 +56,13 @@ class Backend final : public executor::Backend {
     return memory_.Allocate(size_bytes);
   }
 
+  Fd ExportDmaBuf(const executor::View& view) override {
+    int dma_buf = -1;
+    const int code =
+        driver_.memory_export(&dma_buf, AddressOf(view), view.size_bytes, kDmaBufHandle, 0);
+    return Fd(code == kSuccess ? dma_buf : -1);
+  }
+
   void ReleaseSpareMemory() override { memory_.Release(); }
   uint64_t spare_bytes() const override { return memory_.spare_bytes(); }
 

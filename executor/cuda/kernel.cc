@@ -30,6 +30,14 @@ Sizes ChooseBlock(const Sizes& global, const v1::Runtime& runtime, uint64_t room
   return block;
 }
 
+// A call of printf takes about 300 bytes of the driver's buffer, which drops text silently once it
+// is full. This size holds more than the worker keeps by default, and the worker says where it
+// cuts.
+void WidenPrintfBuffer(const Driver& driver) {
+  // The size can be set only before the first kernel that prints. If that fails, the default holds.
+  [[maybe_unused]] static const int once = driver.context_set_limit(kPrintfFifoBytes, 128 * kMiB);
+}
+
 // One step's launch configuration.
 struct Prepared {
   executor::Geometry geometry;
@@ -308,6 +316,7 @@ absl::StatusOr<std::unique_ptr<executor::Launcher>> MakeLauncher(Queue& queue,
 executor::KernelOrError MakeKernel(const Driver& driver, const Device& device,
                                    const v1::Program& program, Binary binary) {
   ENCKE_ASSIGN(const CubinContents contents, ReadModule(binary.cubin));
+  if (absl::StrContains(binary.cubin, "vprintf")) WidenPrintfBuffer(driver);
   // NVRTC puts constants among the variables, where only the source tells them apart.
   const bool has_variables = contents.has_variables && !program.stateless();
   auto kernel = std::make_unique<Kernel>(driver, device, program, std::move(binary), has_variables);

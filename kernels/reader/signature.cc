@@ -104,6 +104,20 @@ void AddSymbols(const ReachableCode& reach, ElementDescriber& describer, v1::Sig
   }
 }
 
+// The last of `roots`, which is the kernel, and those that code with these names could use. That is
+// all but the functions and variables with other names.
+std::vector<const clang::Decl*> MayBeUsed(std::vector<const clang::Decl*> roots,
+                                          const NameSet& names) {
+  std::erase_if(roots, [&, kernel = roots.back()](const clang::Decl* root) {
+    const auto* named = llvm::dyn_cast<clang::NamedDecl>(root);
+    return root != kernel &&
+           (llvm::isa<clang::VarDecl>(root) || root->getAsFunction() != nullptr) &&
+           !root->getDeclContext()->isRecord() && named->getIdentifier() != nullptr &&
+           !names.contains(named->getNameAsString());
+  });
+  return roots;
+}
+
 // If the code is `partial`, the part that is missing may write any of them.
 void AddVariables(const ReachableCode& reach, const std::unordered_set<const clang::Decl*>& written,
                   bool partial, v1::Signature& signature) {
@@ -186,8 +200,11 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseDiagnost
     signature.set_uses_groups(true);
   }
   AddLocalMemory(reach, signature);
-  AddSymbols(partial ? everything : reach, describer, signature);
-  AddVariables(partial ? everything : reach, written, partial, signature);
+  const ReachableCode possible = broken    ? everything
+                                 : partial ? FindReachableCode(MayBeUsed(roots, skipped_names))
+                                           : reach;
+  AddSymbols(possible, describer, signature);
+  AddVariables(possible, written, partial, signature);
   SetNeeds(context.getLangOpts().CUDA ? CausesOf(reach) : CausesOf(reach, everything, roots),
            signature);
   *signature.mutable_cost() = cost::CostOf(*kernel);

@@ -103,7 +103,17 @@ def nvidia(open_pool):
     """A pool whose only device is a real GPU, through CUDA."""
     with open_pool() as pool:
         pool.start_broker()
-        pool.start_real_gpu("a", alone=True)
+        pool.start_real_gpu("a", opencl="/nonexistent")
+        yield pool
+
+
+@pytest.fixture(scope="session")
+def nvidia_opencl(open_pool):
+    """The same, through NVIDIA's OpenCL."""
+    with open_pool() as pool:
+        pool.start_broker()
+        pool.start_real_gpu("a", opencl="libnvidia-opencl.so.1")
+        pool.required = pool.environment["ENCKE_REQUIRE"] = "api=opencl"
         yield pool
 
 
@@ -154,7 +164,12 @@ def checked(open_pool):
         yield pool
 
 
-POOLS = {"pocl": "shared", "oclgrind": "checked", "nvidia": "nvidia"}
+POOLS = {
+    "pocl": "shared",
+    "oclgrind": "checked",
+    "nvidia": "nvidia",
+    "nvidia-opencl": "nvidia_opencl",
+}
 
 
 @pytest.fixture(params=POOLS)
@@ -165,6 +180,6 @@ def either(request):
         assert pool.take_findings() == ""
 
 
-@pytest.fixture(params=["pocl", "nvidia"])
+@pytest.fixture(params=["pocl", "nvidia", "nvidia-opencl"])
 def hardware(request):
     return request.getfixturevalue(POOLS[request.param])

@@ -118,6 +118,13 @@ def candidates(decision):
 
 
 class Cluster(Pool):
+    # A selector that every job gets.
+    required = None
+
+    def call(self, *words, **options):
+        selector = ["--require", self.required] if self.required and words[0] == "run" else []
+        return super().call(*words, *selector, **options)
+
     def start_broker(self, *flags, state="broker"):
         self.broker = super().start_broker(*flags, state=state)
         return self.broker
@@ -148,11 +155,11 @@ class Cluster(Pool):
             pytest.skip(reason)
         return worker
 
-    def start_real_gpu(self, name, *flags, alone=False, calibrate=False):
-        """Starts a worker that also has this host's first NVIDIA GPU, or only that."""
+    def start_real_gpu(self, name, *flags, opencl=None, calibrate=False):
+        """Starts a worker that also has this host's first NVIDIA GPU. `opencl` replaces PoCL."""
         environment = {"CUDA_VISIBLE_DEVICES": real_gpu()}
-        if alone:
-            environment["OCL_ICD_VENDORS"] = "/nonexistent"
+        if opencl:
+            environment["OCL_ICD_VENDORS"] = opencl
         worker = self.start_worker(name, *flags, environment=environment, calibrate=calibrate)
         worker.until("its GPU", lambda: self.gpu(name))
         return worker

@@ -263,7 +263,7 @@ def test_every_tcp_port_speaks_tls(lab):
         for daemon in (lab.broker, *lab.workers)
         for port in listening_ports(daemon.process.pid)
     ]
-    assert len(ports) == 6
+    assert len(ports) == 2 + len(lab.workers)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_alpn_protocols(["h2"])

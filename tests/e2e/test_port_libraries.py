@@ -104,6 +104,8 @@ def test_cub_and_cooperative_groups(either):
 
 
 def test_variables_start_afresh_in_each_job_and_a_fence_orders_blocks(hardware):
+    if hardware.required == "api=opencl":
+        pytest.skip("NVIDIA's OpenCL does not promise coherent memory")
     given = np.arange(8 * 64, dtype=np.int32)
     for _ in range(2):
         launch = "--kernel last_block_sums --grid 8 --block 64"

@@ -4,6 +4,7 @@ A real GPU, if there is one, runs the originals, and so checks the answers that 
 """
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -293,7 +294,7 @@ def test_printf_and_assert(hardware):
     words = ["run", hardware.write("speak.cu", source), "--grid", 1, "--block", 1, "--arg", "x=1.5"]
     done = hardware.call(*words, "--arg", f"big={1 << 40}")
     assert f"{1 << 40} 10000000000 4  1.50 1.500000 so a 100% 1\n" in done.stdout + done.stderr
-    assert "line 4" in hardware.call(*words, "--arg", "big=0", status=1).stderr
+    assert re.search(r"line 4|speak.cu:4", hardware.call(*words, "--arg", "big=0", status=1).stderr)
 
 
 def test_printf_keeps_a_doubles_digits(hardware):

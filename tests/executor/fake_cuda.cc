@@ -1,8 +1,9 @@
 // A stand-in for NVIDIA's driver, for hosts without a GPU and for faults that a GPU will not make
 // on demand. Put build/tests/fake-cuda on LD_LIBRARY_PATH. It loads real CUBINs and checks each
-// call as the driver does, but by itself performs only the kernel encke_probe: any other succeeds
-// and leaves memory as it was. Kernels run at once, and the one stream of copies as late as the
-// driver might. A copy that writes what a kernel has used, without waiting for it, is refused.
+// call as the driver does, but by itself performs only the kernels encke_probe and encke_checksums:
+// any other succeeds and leaves memory as it was. Kernels run at once, and the one stream of copies
+// as late as the driver might. A copy that writes what a kernel has used, without waiting for it,
+// is refused.
 //
 //   FAKE_CUDA_UUID     32 hex digits
 //   FAKE_CUDA_PCI      as 0000:3b:00
@@ -32,6 +33,8 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include <algorithm>
 #include <array>
@@ -92,6 +95,20 @@ constexpr int kMaxThreads = 1024;
 constexpr int kDefaultSharedBytes = 48 * 1024;
 constexpr int kOptInSharedBytes = 227 * 1024;
 
+// Whole pages, so that a file can be mapped over them.
+template <typename T>
+struct PageAllocator {
+  using value_type = T;
+
+  T* allocate(size_t count) {
+    return static_cast<T*>(mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  }
+  void deallocate(T* start, size_t count) { munmap(start, count * sizeof(T)); }
+  bool operator==(const PageAllocator&) const = default;
+};
+using DeviceBytes = std::vector<char, PageAllocator<char>>;
+
 struct State {
   bool initialised = false;
   CUctx_st context;
@@ -101,7 +118,7 @@ struct State {
   int loads = 0;
   // The host faults on these addresses.
   Address next_address = Address{1} << 60;
-  std::map<Address, std::vector<char>> memory;
+  std::map<Address, DeviceBytes> memory;
   std::map<const char*, std::vector<char>> pinned;
   // The queued operations that have yet to run, and the number that have run.
   std::deque<std::function<void()>> queued;
@@ -172,7 +189,7 @@ int Enter(const std::string& symbol, Needs needs) {
 #define ENTER(needs) \
   if (const int code = Enter(__func__, Needs::needs)) return code
 
-Address Allocate(std::vector<char> content) {
+Address Allocate(DeviceBytes content) {
   const Address address = state.next_address;
   state.next_address += (content.size() / 256 + 2) * 256;
   state.memory[address] = std::move(content);
@@ -239,7 +256,7 @@ void LoadImage(const char* image, CUmod_st& loaded) {
                                 shared, kDefaultSharedBytes - shared};
     } else if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF) {
       const Elf64_Shdr home = section(symbol.st_shndx);
-      std::vector<char> value(symbol.st_size);
+      DeviceBytes value(symbol.st_size);
       if (home.sh_type != SHT_NOBITS) {
         std::copy_n(image + home.sh_offset + symbol.st_value, value.size(), value.data());
       }
@@ -318,6 +335,14 @@ void Probe(Address out, size_t threads) {
   for (size_t i = 0; i < threads; ++i) {
     const auto value = static_cast<int32_t>(3 * i + 1);
     std::memcpy(&bytes[i * sizeof value], &value, sizeof value);
+  }
+}
+
+void Checksums(Address out, Address data, size_t blocks) {
+  constexpr size_t kBlockBytes = 1 << 20;
+  for (size_t block = 0; block < blocks; ++block) {
+    const uint64_t checksum = XXH3_64bits(&Resolve(data)[block * kBlockBytes], kBlockBytes);
+    std::memcpy(&Resolve(out)[block * sizeof checksum], &checksum, sizeof checksum);
   }
 }
 
@@ -445,6 +470,11 @@ int cuCtxSynchronize() {
   return Enter(__func__, Needs::kContext);
 }
 
+int cuCtxSetLimit(int limit, size_t /*value*/) {
+  ENTER(kContext);
+  return limit == kPrintfFifoBytes ? kSuccess : kInvalidValue;
+}
+
 int cuModuleLoadData(CUmod_st** loaded, const void* image) {
   ENTER(kContext);
   std::string assembled;
@@ -509,7 +539,7 @@ int cuMemAlloc_v2(Address* address, size_t size) {
   size_t total = size;
   for (const auto& [start, bytes] : state.memory) total += bytes.size();
   if (total > MemoryBytes()) return kOutOfMemory;
-  *address = Allocate(std::vector<char>(size, -1));
+  *address = Allocate(DeviceBytes(size, -1));
   return kSuccess;
 }
 
@@ -517,6 +547,23 @@ int cuMemFree_v2(Address address) {
   ENTER(kContext);
   DoQueued();
   return state.memory.erase(address) == 1 ? kSuccess : kInvalidValue;
+}
+
+// The dma-buf is a memory file, which a test can write to as a NIC would.
+int cuMemGetHandleForAddressRange(void* handle, Address address, size_t size, int type,
+                                  unsigned long long /*flags*/) {
+  ENTER(kContext);
+  if (type != kDmaBufHandle || !state.memory.contains(address) || Resolve(address).size() < size ||
+      size % getpagesize() != 0) {
+    return kInvalidValue;
+  }
+  const int file = *static_cast<int*>(handle) = memfd_create("dma-buf", 0);
+  if (ftruncate(file, static_cast<off_t>(size)) != 0 ||
+      mmap(Resolve(address).data(), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+           0) == MAP_FAILED) {
+    return kOutOfMemory;
+  }
+  return kSuccess;
 }
 
 int cuMemHostAlloc(void** start, size_t size, unsigned /*flags*/) {
@@ -643,6 +690,8 @@ int cuLaunchKernel(CUfunc_st* function, unsigned grid_x, unsigned grid_y, unsign
   }
   if (function->name.find("encke_probe") != std::string::npos) {
     Probe(ReadAs<Address>(arguments[0]), size_t{grid_x} * block_x);
+  } else if (function->name == "encke_checksums") {
+    Checksums(ReadAs<Address>(arguments[0]), ReadAs<Address>(arguments[1]), grid_x);
   } else if (std::getenv("FAKE_CUDA_ON_HOST") != nullptr) {
     PerformOnHost(*function, {grid_x, grid_y, grid_z, block_x, block_y, block_z}, arguments);
   }

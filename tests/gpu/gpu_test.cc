@@ -276,6 +276,13 @@ TEST_P(CudaKernels, AConstantIsSetAfreshForEachJob) {
   }
 }
 
+TEST_P(CudaKernels, NoLineIsLostWhenManyThreadsPrint) {
+  Request speak = Feature("speak");
+  NEED_A_DEVICE();
+  const std::string printed = Run(speak.Grid({400}).Block({256}).Arg("word", 1)).job.printed();
+  EXPECT_EQ(std::ranges::count(printed, '\n'), 400 * 256);
+}
+
 TEST_P(CudaKernels, AMangledNameAndMoreSharedMemoryThanTheDefaultLimit) {
   Request reverse = Feature("_Z7reverseiPi");
   NEED_A_DEVICE();

@@ -155,3 +155,21 @@ def test_a_stalled_receiver_holds_the_sender_back(guests, caller, verb):
     receiver.signal(signal.SIGCONT)
     assert sum(bytes_by_rail(caller.finish()).values()) == SIZE
     assert not_ready_answers() == before
+
+
+def test_a_pull_into_a_devices_memory_fails_over_and_then_goes_through_the_host(
+    build, guests, program
+):
+    node, reader = guests
+    preload = ("env", f"LD_PRELOAD={build}/tests/libfake_dma_buf.so")
+    caller = Caller(reader, *preload, program, node=Node(node, program))
+    caller.await_rails("pull", RAILS)
+    assert caller.move("pull-direct", 5 * MIB + 1)["direct_blocks"] == 5
+    result = move_through(lambda: reader.take_link_down(0), caller, "pull-direct")
+    assert result["direct_blocks"] == SIZE // MIB
+    result = move_through(lambda: node.take_link_down(1), caller, "pull-direct")
+    assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] == SIZE - result["direct_blocks"] * MIB
+
+
+def test_a_nic_that_cannot_register_a_devices_memory_fills_the_hosts(caller):
+    assert caller.move("pull-direct", 5 * MIB)["direct_blocks"] == 0

@@ -247,6 +247,20 @@ def test_a_check_measures_every_rail_each_way(pool):
     assert found == [("eth0", 4200, True), ("eth1", 4200, True), ("eth2", 4200, False)]
 
 
+def test_a_worker_finds_its_rdma_ports_and_says_when_one_is_idle(pool):
+    second = pool.guests[1]
+    finder = pool.start_worker(second, "finder", [])
+    partial = pool.start_worker(second, "partial", ["eth0"])
+    for worker in (finder, partial):
+        worker.until("it joined", lambda worker=worker: "joined" in worker.log())
+    assert "idle" not in finder.log()
+    assert re.search("rxe1.* idle", partial.log()) and not re.search("rxe0.* idle", partial.log())
+    paths = pool.check("guest1", "finder", "--timeout", "30s", status=0)
+    assert {("guest1", "rdma", rail) for rail in RAILS} <= set(paths)
+    for name in ("finder", "partial"):
+        assert pool.start(second, "drain", name, token=pool._for_admin).wait() == 0
+
+
 def test_a_check_names_a_port_that_is_down_and_an_address_that_has_gone(pool):
     pool.guests[1].take_link_down(0)
     pool.guests[1].remove_address(1)

@@ -14,6 +14,7 @@
 #include "rpc/server.h"
 #include "rpc/status.h"
 #include "tests/support/support.h"
+#include "transport/port_router.h"
 
 namespace encke::rpc {
 namespace {
@@ -54,9 +55,15 @@ class Rpc : public ::testing::Test {
  protected:
   void Serve(Acceptor acceptor) { ServeAt(socket_, std::move(acceptor)); }
 
-  void ServeAt(const Address& address, Acceptor acceptor) {
+  void ServeAt(Address address, Acceptor acceptor) {
     server_ = Must(Server::Start(loop_, {address}, {{kMethod, std::move(acceptor)}}));
-    connection_.emplace(loop_, server_->addresses().front());
+    if (address.is_tcp()) {
+      ports_->Serve(transport::Preamble::Service::kNone,
+                    [this](const transport::Arrival& arrival) { server_->Adopt(arrival.socket); });
+      address.port = Must(ports_->Listen(Must(transport::Resolve(address.host, 0)).front())).port();
+    }
+    address_ = address;
+    connection_.emplace(loop_, address);
   }
 
   std::shared_ptr<Stream> Open(const std::string& method = kMethod,
@@ -95,6 +102,8 @@ class Rpc : public ::testing::Test {
   Received received_;
   Loop loop_;
   std::unique_ptr<Server> server_;
+  std::unique_ptr<transport::PortRouter> ports_ = Must(transport::PortRouter::Start());
+  Address address_;
   std::optional<Connection> connection_;
 };
 
@@ -264,11 +273,8 @@ TEST_F(Rpc, AServerReadsNoFasterThanItsAnswersLeave) {
 }
 
 TEST_F(Rpc, RefusesAnAddressInUse) {
-  const auto first = Must(Server::Start(loop_, {socket_, {.host = "127.0.0.1"}}, {}));
-  ASSERT_EQ(first->addresses().size(), 2);
-  for (const Address& address : first->addresses()) {
-    EXPECT_TRUE(FailsWith(Server::Start(loop_, {address}, {}), "in use"));
-  }
+  const auto first = Must(Server::Start(loop_, {socket_}, {}));
+  EXPECT_TRUE(FailsWith(Server::Start(loop_, {socket_}, {}), "in use"));
 }
 
 TEST_F(Rpc, ReplacesAStaleSocketButNoOtherFile) {
@@ -330,10 +336,10 @@ TEST_F(Rpc, AnswersAStockClientsHealthChecksAndReflection) {
            folder);
   std::string output;
   std::jthread client([&] {
-    output = OutputOf({"/usr/bin/python3",
-                       {testing::SourceRoot() / "tests/rpc/stock_client.py",
-                        server_->addresses().front().ToString(), folder}},
-                      folder);
+    output = OutputOf(
+        {"/usr/bin/python3",
+         {testing::SourceRoot() / "tests/rpc/stock_client.py", address_.ToString(), folder}},
+        folder);
     loop_.Stop();
   });
   loop_.Run();

@@ -112,19 +112,27 @@ std::shared_ptr<Stream> Connection::Open(const std::string& method, Stream::Hand
   return call;
 }
 
+class Server::Listener {
+ public:
+  std::string host;
+};
+
 Server::Server(std::shared_ptr<Listener> listener) : listener_(std::move(listener)) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Loop& loop,
                                                       const std::vector<Address>& addresses,
                                                       Methods methods, const Tls* /*tls*/) {
-  std::unique_ptr<Server> server(new Server(nullptr));
-  server->addresses_ = addresses;
+  std::unique_ptr<Server> server(
+      new Server(std::make_shared<Listener>(Listener{addresses[0].host})));
   Network::Get().Serve(addresses[0].host,
                        {&world().process(), loop.reactor_.get(), std::move(methods)});
   return server;
 }
 
-Server::~Server() { Network::Get().StopServing(addresses_[0].host); }
+// No simulated process has a socket.
+void Server::Adopt(const Fd& /*socket*/) { std::abort(); }
+
+Server::~Server() { Network::Get().StopServing(listener_->host); }
 
 struct BlockingChannel::State final : simulation::Listener {
   State(std::string its_host, ChannelOptions its_options)

@@ -51,7 +51,8 @@ class Damage : public ::testing::TestWithParam<std::tuple<transport::Rail, int>>
     server_.reset();
     store_ = Must(DiskStore::Open(folder_.path()));
     store_->OnDamage([this](const std::string&) { ++reports_; });
-    server_ = Must(transport::Server::Start(*store_, {ip_}, {.secret = trust::RandomSecret()}));
+    server_ =
+        Must(transport::Server::Start(*store_, {.ips = {ip_}}, {.secret = trust::RandomSecret()}));
     peer_ = Must(transport::Peer::Connect(server_->endpoint(),
                                           {.tcp_only = rail() == transport::Rail::kTcp,
                                            .rdma_only = rail() == transport::Rail::kRdma}));

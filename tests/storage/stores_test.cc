@@ -9,6 +9,7 @@
 #include "storage/memory_store.h"
 #include "tests/support/support.h"
 #include "transport/peer.h"
+#include "transport/rails/interfaces.h"
 #include "transport/rails/sockets.h"
 #include "transport/server.h"
 
@@ -121,7 +122,7 @@ class Disk : public ::testing::Test {
   void Reopen() {
     server_.reset();
     store_ = Must(DiskStore::Open(folder_.path()));
-    server_ = Must(transport::Server::Start(*store_, {"127.0.0.1"}));
+    server_ = Must(transport::Server::Start(*store_, {.ips = {"127.0.0.1"}}));
   }
 
   transport::Peer Connect(bool tcp_only = false) const {
@@ -189,8 +190,8 @@ TEST_F(Disk, RefusesWhatDoesNotFitAndUnsafeNames) {
 
 TEST(Nodes, AreFoundAtTheFirstAddressThatAnswers) {
   MemoryStore store(kMiB);
-  const auto other = Must(transport::Server::Start(store, {"127.0.0.1"}));
-  const auto server = Must(transport::Server::Start(store, {"127.0.0.1"}));
+  const auto other = Must(transport::Server::Start(store, {.ips = {"127.0.0.1"}}));
+  const auto server = Must(transport::Server::Start(store, {.ips = {"127.0.0.1"}}));
   const std::string& address = server->endpoint().addresses(0);
   v1::Endpoint endpoint = server->endpoint();
   endpoint.set_local_socket(other->endpoint().local_socket());
@@ -203,7 +204,8 @@ TEST(Nodes, AreFoundAtTheFirstAddressThatAnswers) {
 
 TEST(Nodes, NameWhyTheyCannotListenOrBeReached) {
   MemoryStore store(kMiB);
-  EXPECT_TRUE(FailsWith(transport::Server::Start(store, {""}), "cannot serve buffers at ''"));
+  EXPECT_TRUE(
+      FailsWith(transport::Server::Start(store, {.ips = {""}}), "cannot serve buffers at ''"));
   const auto server = Must(transport::Server::Start(store, {}));
   EXPECT_TRUE(FailsWith(transport::Peer::Connect(server->endpoint(), {.tcp_only = true}),
                         "no TCP address"));
@@ -217,7 +219,7 @@ TEST(Nodes, ShareMemoryWithTheirOwnUserOnly) {
   constexpr uid_t kNobody = 65534;
   if (geteuid() != 0) GTEST_SKIP() << "only root can act as a second user";
   MemoryStore store(kMiB);
-  const auto server = Must(transport::Server::Start(store, {"127.0.0.1"}));
+  const auto server = Must(transport::Server::Start(store, {.ips = {"127.0.0.1"}}));
   ASSERT_EQ(seteuid(kNobody), 0);
   const absl::StatusOr<transport::Peer> peer = transport::Peer::Connect(server->endpoint(), {});
   ASSERT_EQ(seteuid(0), 0);

@@ -16,7 +16,8 @@ class Granted : public ::testing::TestWithParam<Rail> {
     const char* ip = GetParam() == Rail::kRdma ? std::getenv("ENCKE_TEST_RDMA_IP") : "127.0.0.1";
     if (ip == nullptr) GTEST_SKIP() << "./dev test --all runs this in a guest with an RDMA device";
     ip_ = ip;
-    server_ = testing::Must(Server::Start(*store_, {ip_}, {.secret = trust::RandomSecret()}));
+    server_ =
+        testing::Must(Server::Start(*store_, {.ips = {ip_}}, {.secret = trust::RandomSecret()}));
     testing::Must(Connect(server_->endpoint()).Put("ann-x", std::span<const char>(bytes_)));
   }
 
@@ -83,7 +84,7 @@ TEST_P(Granted, ANodeIsKnownByItsCertificate) {
 TEST_P(Granted, EitherEndCanTurnRdmaOff) {
   if (GetParam() != Rail::kRdma) GTEST_SKIP() << "this rail is not RDMA";
   EXPECT_GT(server_->endpoint().rdma_addresses_size(), 0);
-  EXPECT_EQ(testing::Must(Server::Start(*store_, {ip_}, {.no_rdma = true}))
+  EXPECT_EQ(testing::Must(Server::Start(*store_, {.ips = {ip_}}, {.no_rdma = true}))
                 ->endpoint()
                 .rdma_addresses_size(),
             0);

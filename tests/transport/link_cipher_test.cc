@@ -1,14 +1,12 @@
 // The encryption of RDMA links, with keys from real TLS handshakes and without a fabric.
 #include "transport/rails/rdma/link_cipher.h"
 
-#include <sys/socket.h>
-
 #include <set>
 
 #include "tests/support/support.h"
 #include "tests/transport/noise.h"
+#include "tests/transport/null_rail.h"
 #include "transport/checksum.h"
-#include "transport/rails/sockets.h"
 
 namespace encke::transport {
 namespace {
@@ -17,11 +15,6 @@ using testing::FailsWith;
 using testing::Must;
 
 constexpr char kRefused[] = "fails authentication";
-
-struct Ends {
-  std::unique_ptr<LinkCipher> caller;
-  std::unique_ptr<LinkCipher> node;
-};
 
 struct SentChunk {
   Frame::Chunk notice;
@@ -54,25 +47,7 @@ absl::StatusOr<std::string> ReceiveChunk(LinkCipher& at, const SentChunk& sent) 
 
 class Cipher : public ::testing::Test {
  protected:
-  // Makes a new link to the same node, and returns the ciphers of its two ends.
-  Ends Dial() const {
-    std::array<int, 2> sockets{};
-    EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | kSocketFlags, 0, sockets.data()), 0);
-    const Fd near(sockets[0]);
-    const Fd far(sockets[1]);
-    TlsStream caller(for_caller_, near.get());
-    TlsStream node(for_node_, far.get());
-    EXPECT_FALSE(LinkCipher::Create(caller).ok()) << "there are no keys before the handshake";
-    for (int round = 0; round < 2; ++round) {
-      Must(caller.Handshake());
-      Must(node.Handshake());
-    }
-    return {Must(LinkCipher::Create(caller)), Must(LinkCipher::Create(node))};
-  }
-
-  const TlsContextPtr for_node_ = Must(TlsContext::ForNode());
-  const TlsContextPtr for_caller_ = Must(TlsContext::ForCaller(for_node_->certificate_hash()));
-  const Ends link_ = Dial();
+  const CipherPair link_ = MakeCipherPair();
   LinkCipher& caller_ = *link_.caller;
   LinkCipher& node_ = *link_.node;
 };
@@ -90,7 +65,7 @@ TEST_F(Cipher, CarriesEverySizeBothWays) {
 // The ciphertext of zeros is the key stream itself, so a repeated key and nonce would show.
 TEST_F(Cipher, NoKeyStreamIsUsedTwiceByARetryADirectionOrAnotherLink) {
   const std::string zeros(64, '\0');
-  const Ends redialled = Dial();
+  const CipherPair redialled = MakeCipherPair();
   std::set<std::string> seen = {zeros.substr(0, 16)};
   for (LinkCipher* end : {&caller_, &node_, redialled.caller.get(), redialled.node.get()}) {
     for (int retry = 0; retry < 3; ++retry) {
@@ -142,23 +117,24 @@ TEST_F(Cipher, RefusesAnAlteredChunkOrNotice) {
   for (const auto& change : changes) {
     SentChunk altered = sent;
     change(altered);
-    EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, altered), kRefused));
+    std::string plain(altered.wire.size(), 'x');
+    EXPECT_TRUE(FailsWith(caller_.DecryptChunk(altered.notice, altered.wire, plain), kRefused));
+    EXPECT_TRUE(plain == std::string(plain.size(), '\0'));
   }
   EXPECT_TRUE(Must(ReceiveChunk(caller_, sent)) == bytes);
 }
 
-TEST_F(Cipher, AChunkMayBeSkippedButNotReplayedOrOvertaken) {
+TEST_F(Cipher, AChunkDecryptsOnlyWithItsOwnNoticeAndInAnyOrder) {
   const SentChunk first = SendChunk(node_, "chunk 1");
   const SentChunk second = SendChunk(node_, "chunk 2");
   EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, {second.notice, first.wire}), kRefused))
       << "a slot still held an earlier chunk";
   EXPECT_EQ(Must(ReceiveChunk(caller_, second)), "chunk 2");
-  EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, second), kRefused));
-  EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, first), kRefused));
+  EXPECT_EQ(Must(ReceiveChunk(caller_, first)), "chunk 1");
 }
 
 TEST_F(Cipher, RefusesWhatWasForAnotherDirectionLinkOrPurpose) {
-  const Ends other = Dial();
+  const CipherPair other = MakeCipherPair();
   const std::string message = Send(caller_, "data");
   const SentChunk chunk = SendChunk(caller_, "data");
   for (LinkCipher* wrong_end : {&caller_, other.node.get()}) {
@@ -172,6 +148,10 @@ TEST_F(Cipher, BothEndsMoveOnToANewKeyTogether) {
   for (uint64_t count = 0; count < LinkCipher::kUsesPerKey + 2; ++count) {
     ASSERT_EQ(Must(Receive(node_, Send(caller_, "beat"))), "beat");
   }
+}
+
+TEST(Keys, ThereAreNoneBeforeTheHandshake) {
+  EXPECT_FALSE(LinkCipher::Create(TlsStream(Must(TlsContext::ForNode()), -1)).ok());
 }
 
 TEST(Offers, NeitherEndCanTurnEncryptionOffAlone) {

@@ -49,6 +49,7 @@ void ManualLink::SendChunk(uint64_t chunk, uint64_t checksum, std::span<const ch
   frame.mutable_chunk()->set_size_bytes(bytes.size());
   frame.mutable_chunk()->set_checksum(checksum);
   Await([this] { return link_->ready() || !link_->health().ok(); });
+  bytes = Must(link_->StageChunk(*frame.mutable_chunk(), bytes));
   if (link_->ready()) Must(link_->SendChunk(frame, bytes));
   // TCP may still read `bytes` until the link is ready again.
   Await([this] { return link_->ready() || !link_->health().ok(); });

@@ -7,7 +7,8 @@
 // A node prints its endpoint, and serves until its input ends. With `encrypted` or `trusted` it has
 // a secret, as in a pool with tokens. A caller takes `pull SIZE` and `push SIZE` on its input. It
 // prints a line of JSON for each chunk, and one for each result. After `pull SIZE MARK` it stalls
-// at MARK bytes until it gets a line.
+// at MARK bytes until it gets a line. `pull-direct` is a pull for a device, whose memory is a file
+// that only fake_dma_buf.cc can register.
 #include <google/protobuf/util/json_util.h>
 
 #include <iostream>
@@ -89,7 +90,7 @@ class SampleStore : public Store {
     return std::make_unique<Reader>(std::move(sample));
   }
 
-  // Revokes the RDMA keys, as happens when a region returns to its allocator.
+  // Revokes the RDMA keys, as happens when a region is freed.
   void Release(const std::string& buffer) override {
     if (const auto sample = samples_.Find(buffer); sample.ok()) {
       sample->original->registrations().Clear();
@@ -118,7 +119,7 @@ absl::Status Serve(std::vector<std::string> words) {
   ServerOptions options{.trusts_fabric = [trusted] { return trusted; }};
   if (std::erase(words, "encrypted") > 0 || trusted) options.secret = trust::RandomSecret();
   SampleStore store;
-  ENCKE_ASSIGN(const auto server, Server::Start(store, words, options));
+  ENCKE_ASSIGN(const auto server, Server::Start(store, {.ips = words}, options));
   Print(JsonOf(server->endpoint()));
   std::cin.ignore(std::numeric_limits<std::streamsize>::max());
   return absl::OkStatus();
@@ -128,6 +129,21 @@ void PrintResult(const absl::Status& status, Json result) {
   result["code"] = absl::StatusCodeToString(status.code());
   result["message"] = std::string(status.message());
   Print(result);
+}
+
+// Copies the blocks that went to the device into the sink, where they are checked with the rest.
+absl::Status PullDirect(Peer& peer, const std::string& name, const storage::Region& sink,
+                        uint64_t& direct_blocks) {
+  ENCKE_ASSIGN(const Fd device, CreateMemoryFile("device", sink.bytes().size()));
+  absl::Status status;
+  const auto on_block = [&](uint64_t block, bool on_device) {
+    if (!on_device) return;
+    ++direct_blocks;
+    const uint64_t offset = block * kBlockBytes;
+    status.Update(ReadAt(device.get(), offset, sink.bytes().subspan(offset, kBlockBytes)));
+  };
+  ENCKE_TRY(peer.Get(name, sink.registered(), "", {device.get(), on_block}));
+  return status;
 }
 
 absl::Status RunCommand(const std::string& command, Peer& peer, Samples& samples) {
@@ -148,6 +164,8 @@ absl::Status RunCommand(const std::string& command, Peer& peer, Samples& samples
   const absl::Time start = Now();
   absl::Status status = Invalid("there is no command '", verb, "'");
   if (verb == "pull") status = peer.Get(name, sample.copy->registered(), "");
+  uint64_t direct_blocks = 0;
+  if (verb == "pull-direct") status = PullDirect(peer, name, *sample.copy, direct_blocks);
   if (verb == "push") status = peer.Put(name, sample.original->registered()).status();
   if (verb == "release") {
     status = peer.Release(name);
@@ -156,8 +174,10 @@ absl::Status RunCommand(const std::string& command, Peer& peer, Samples& samples
   }
   const double seconds = SecondsSince(start);
   peer.OnProgress(nullptr);
-  if (verb == "pull") status.Update(sample.CheckCopy());
-  PrintResult(status, {{"seconds", seconds}, {"traffic", JsonOf(peer.TakeTraffic())}});
+  if (verb.starts_with("pull")) status.Update(sample.CheckCopy());
+  PrintResult(status, {{"seconds", seconds},
+                       {"direct_blocks", direct_blocks},
+                       {"traffic", JsonOf(peer.TakeTraffic())}});
   return absl::OkStatus();
 }
 

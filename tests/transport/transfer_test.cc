@@ -67,7 +67,7 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
   Store& store() { return on_disk() ? static_cast<Store&>(*disk_) : memory_; }
 
   void Restart(const ServerOptions& limits) {
-    server_ = Must(Server::Start(store(), {ip_}, limits));
+    server_ = Must(Server::Start(store(), {.ips = {ip_}}, limits));
     endpoint_ = server_->endpoint();
   }
 
@@ -276,7 +276,7 @@ TEST_P(Transfer, TheNodeRefusesARepeatedOrStrayChunk) {
 
 TEST_P(Transfer, APeerIsToldWhyTheNodeCouldNotStoreIt) {
   FaultyStore faulty(store(), [] { return absl::DataLossError("the disk failed"); });
-  const auto server = Must(Server::Start(faulty, {ip_}));
+  const auto server = Must(Server::Start(faulty, {.ips = {ip_}}));
   endpoint_ = server->endpoint();
   Expect("x", kBlockBytes);
   EXPECT_TRUE(FailsWith(Must(Connect()).Put("x", From(Noise(kBlockBytes))), "the disk failed"));
@@ -340,7 +340,7 @@ TEST_P(Transfer, ANodeThatStallsIsUnavailable) {
     resume.WaitForNotificationWithTimeout(kLongEnough);
     return absl::NotFoundError("too late");
   });
-  const auto server = Must(Server::Start(faulty, {ip_}));
+  const auto server = Must(Server::Start(faulty, {.ips = {ip_}}));
   endpoint_ = server->endpoint();
   std::string bytes = "data";
   const absl::Status status = Must(Connect(ShortTimeout())).Get("x", Into(bytes), "");

@@ -115,7 +115,10 @@ std::vector<SocketAddress> ResolveAll(const google::protobuf::RepeatedPtrField<s
 
 }  // namespace
 
-v1::RailSurvey SurveyHost(const v1::Endpoint& own, const PeerOptions& options) {
+v1::RailSurvey SurveyHost(v1::Endpoint own, const PeerOptions& options) {
+  for (const std::string& address : own.rdma_addresses()) {
+    if (std::ranges::count(own.addresses(), address) == 0) own.add_addresses(address);
+  }
   v1::RailSurvey survey;
   const std::vector<SocketAddress> with_rdma = ResolveAll(own.rdma_addresses(), options);
   for (const SocketAddress& at : ResolveAll(own.addresses(), options)) {
@@ -123,6 +126,7 @@ v1::RailSurvey SurveyHost(const v1::Endpoint& own, const PeerOptions& options) {
     address.set_ip(at.host());
     address.set_rdma(std::ranges::count(with_rdma, at.host(), &SocketAddress::host) > 0);
     const std::optional<Interface> interface = InterfaceWith(at);
+    address.set_loopback(at.is_loopback());
     if (!interface) continue;
     address.set_interface(ValidUtf8(interface->name));
     address.set_up(interface->has_carrier);
@@ -150,7 +154,15 @@ std::vector<v1::RailTrial> TryRails(const v1::Endpoint& node, const PeerOptions&
   std::vector<v1::RailTrial> tried;
   const absl::StatusOr<std::vector<Path>> paths = NetworkPaths(node, options);
   if (paths.ok()) {
-    for (const Path& path : *paths) tried.push_back(tester.Try(path));
+    const auto works = [](const v1::RailTrial& trial) { return trial.failure().empty(); };
+    for (const Path& path : *paths) {
+      if (path.transport != v1::Traffic::RELAY) {
+        tried.push_back(tester.Try(path));
+      } else if (std::ranges::none_of(tried, works)) {
+        // A relay that does not know the node is no rail of it.
+        if (v1::RailTrial trial = tester.Try(path); works(trial)) tried.push_back(std::move(trial));
+      }
+    }
   }
   for (size_t index = 0; index < tried.size(); ++index) {
     v1::RailTrial& trial = tried[index];

@@ -11,7 +11,7 @@
 namespace encke::transport {
 
 // Describes the interfaces behind this host's own endpoint, its RDMA ports and its memlock limit.
-v1::RailSurvey SurveyHost(const v1::Endpoint& own, const PeerOptions& options);
+v1::RailSurvey SurveyHost(v1::Endpoint own, const PeerOptions& options);
 
 // The grants that TryRails needs on the other node.
 std::vector<trust::GrantSpec> GrantsForRailTrials();

@@ -15,6 +15,8 @@ constexpr absl::Duration kRdmaDialTimeout = absl::Seconds(20);
 // time out quickly. Every few attempts, one gets the full timeout in case the node is only slow.
 constexpr absl::Duration kRedialTimeout = absl::Seconds(2);
 constexpr int kShortAttemptsInARow = 3;
+// A firewall that drops packets gives no answer, so a relay is tried before the direct paths fail.
+constexpr absl::Duration kRelayAfter = absl::Milliseconds(500);
 
 }  // namespace
 
@@ -28,6 +30,7 @@ Dialer::Dialer(std::vector<Path> paths, Frame::Hello hello, MultipathSession& se
 
 void Dialer::BeginRequest(bool with_rdma, absl::Time now) {
   with_rdma_ = with_rdma;
+  stranded_since_.reset();
   for (State& state : states_) {
     state.failed_in_request = false;
     // Nothing drives an attempt between requests, so an expired one says nothing about its path.
@@ -53,6 +56,9 @@ void Dialer::Watch(Poller& poller) {
 absl::Time Dialer::Step(absl::Time now) {
   absl::Time next = absl::InfiniteFuture();
   for (size_t index = 0; index < paths_.size(); ++index) {
+    // The relays come last, so the direct paths have just had their step.
+    if (paths_[index].transport == v1::Traffic::RELAY)
+      next = std::min(next, UpdateRelaysWanted(now));
     if (session_.IsUp(index) || !IsWanted(index)) continue;
     if (const absl::Status status = Advance(index, now); !status.ok())
       FailAttempt(index, status, now);
@@ -61,7 +67,25 @@ absl::Time Dialer::Step(absl::Time now) {
   return next;
 }
 
+absl::Time Dialer::UpdateRelaysWanted(absl::Time now) {
+  bool stranded = true;
+  bool all_failed = true;
+  for (size_t index = 0; index < paths_.size(); ++index) {
+    if (paths_[index].transport == v1::Traffic::RELAY) continue;
+    stranded &= !session_.IsUp(index) || session_.silent();
+    all_failed &= !IsWanted(index) || states_[index].failed_in_request;
+  }
+  stranded_since_ = stranded ? std::optional(stranded_since_.value_or(now)) : std::nullopt;
+  const absl::Time due = stranded_since_.value_or(absl::InfiniteFuture()) + kRelayAfter;
+  // One relay is enough.
+  const bool needed = stranded && !session_.Has(v1::Traffic::RELAY);
+  relays_wanted_ = needed && (all_failed || now >= due);
+  return needed && !relays_wanted_ ? due : absl::InfiniteFuture();
+}
+
 bool Dialer::IsWanted(size_t index) const {
+  if (paths_[index].transport == v1::Traffic::RELAY)
+    return relays_wanted_ || states_[index].dialing;
   return with_rdma_ || states_[index].dialing || paths_[index].transport != v1::Traffic::RDMA;
 }
 
@@ -104,6 +128,9 @@ absl::Status Dialer::Advance(size_t index, absl::Time now) {
     frame.mutable_hello()->set_epoch(state.epoch);
     link.Send(frame);
     state.sent_hello = true;
+  }
+  if (link.transport() == v1::Traffic::RELAY && absl::IsAborted(link.health())) {
+    return absl::NotFoundError("the node is not connected to it");
   }
   ENCKE_TRY(link.health());
   if (now < state.due) return absl::OkStatus();

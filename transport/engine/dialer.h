@@ -73,6 +73,8 @@ class Dialer {
     bool failed_in_request = false;
   };
 
+  // Returns when the relays are wanted, if no direct path has come up by then.
+  absl::Time UpdateRelaysWanted(absl::Time now);
   bool IsWanted(size_t index) const;
   absl::Duration TimeoutFor(size_t index) const;
   absl::Status Advance(size_t index, absl::Time now);
@@ -84,6 +86,9 @@ class Dialer {
   const SessionSettings settings_;
   std::vector<State> states_;
   bool with_rdma_ = false;
+  // Since when no direct path has worked.
+  std::optional<absl::Time> stranded_since_;
+  bool relays_wanted_ = false;
 };
 
 }  // namespace encke::transport

@@ -16,6 +16,9 @@ constexpr absl::Duration kHeartbeatInterval = absl::Milliseconds(100);
 constexpr int kMaxMissedHeartbeats = 6;
 constexpr int kMaxDamagedPerLink = 3;
 constexpr int kMaxFramesPerStep = 32;
+// For a smaller transfer, starting threads takes longer than they save.
+constexpr uint64_t kMinConcurrentBytes = 4 * kMiB;
+constexpr uint64_t kRegisteredAheadBytes = 4 * kRegistrationBytes;
 // Error messages are truncated so that a frame fits in one RDMA message.
 constexpr size_t kMaxReasonBytes = 400;
 
@@ -33,6 +36,7 @@ std::span<const char> MemoryOf(const Extent& extent) {
 
 std::string RailName(Transport transport, const std::string& address) {
   if (transport == v1::Traffic::SHM) return "its local socket";
+  if (transport == v1::Traffic::RELAY) return "the relay at " + address;
   return absl::StrCat("the ", v1::Traffic::Transport_Name(transport), " rail to ", address);
 }
 
@@ -94,15 +98,18 @@ void MultipathSession::Flush() {
   }
 }
 
-void MultipathSession::BeginSending(const Source& source, TransferMemory memory) {
-  sender_.emplace(Chunks<Source>{source, settings_.chunk_bytes});
+void MultipathSession::BeginSending(const Source& source, TransferMemory memory,
+                                    BlockChecksums checksums) {
+  sender_.emplace(Chunks<Source>{source, settings_.chunk_bytes}, std::move(checksums));
+  memory.is_source = true;
   memory.memory = MemoryOf(source);
   SetMemory(memory);
 }
 
 void MultipathSession::BeginReceiving(const Sink& sink, TransferMemory memory, bool rdma_only,
-                                      absl::Time now) {
-  receiver_.emplace(Chunks<Sink>{sink, settings_.chunk_bytes}, rdma_only, stats_, now);
+                                      absl::Time now, BlockCallback on_block) {
+  receiver_.emplace(Chunks<Sink>{sink, settings_.chunk_bytes}, rdma_only, stats_, now,
+                    std::move(on_block));
   owns_stats_ = true;
   memory.memory = MemoryOf(sink);
   SetMemory(memory);
@@ -118,6 +125,8 @@ void MultipathSession::SetMemory(const TransferMemory& memory) {
 
 void MultipathSession::End(bool succeeded, absl::Time now) {
   if (!transferring()) return;
+  for (PathState& path : paths_) path.tasks = {};
+  workers_.reset();
   sender_.reset();
   receiver_.reset();
   outcome_.reset();
@@ -139,11 +148,17 @@ void MultipathSession::Watch(Poller& poller) {
   for (PathState& path : paths_) {
     if (path.link) path.link->Watch(poller);
   }
+  if (workers_) workers_->Watch(poller);
 }
 
 absl::Time MultipathSession::Step(absl::Time now, bool active) {
   bool busy = false;
-  for (PathState& path : paths_) busy |= ProcessEvents(path, now);
+  if (workers_) workers_->Rearm();
+  for (PathState& path : paths_) {
+    busy |= ProcessEvents(path, now);
+    busy |= ConcludeChecks(path, now);
+    RegisterAhead(path);
+  }
   if (active && now >= next_heartbeat_) Heartbeat(now);
   if (receiver_ && !outcome_) receiver_->IssueTickets(paths_);
   busy |= SendChunks();
@@ -154,8 +169,8 @@ absl::Time MultipathSession::Step(absl::Time now, bool active) {
   return active ? next_heartbeat_ : absl::InfiniteFuture();
 }
 
-// Returns whether it did any work. Stops after one chunk, so that the other paths, and the credit
-// that the sender is waiting for, are not delayed.
+// Returns whether it did any work. Stops after it has checked a chunk itself, so that the other
+// paths, and the credit that the sender is waiting for, are not delayed.
 bool MultipathSession::ProcessEvents(PathState& path, absl::Time now) {
   for (int frames = 0; frames < kMaxFramesPerStep; ++frames) {
     if (!path.link) return frames > 0;
@@ -163,8 +178,10 @@ bool MultipathSession::ProcessEvents(PathState& path, absl::Time now) {
     if (const auto* frame = std::get_if<Frame>(&event)) {
       HandleFrame(path, *frame, now);
     } else if (const auto* received = std::get_if<Link::ReceivedChunk>(&event)) {
-      Verify(path, *received, now);
-      break;
+      if (!receiver_ || outcome_) continue;
+      ChunkWorkers* const workers = WorkersFor(path);
+      receiver_->Check(path, *received, workers);
+      if (workers == nullptr) break;
     } else if (const absl::Status health = path.link->health(); !health.ok()) {
       FailLink(path, health, now);
       break;
@@ -196,13 +213,53 @@ void MultipathSession::HandleFrame(PathState& path, const Frame& frame, absl::Ti
   if (receiver_) RecordFailure(receiver_->HandleFrame(path, frame));
 }
 
-void MultipathSession::Verify(PathState& path, const Link::ReceivedChunk& received,
-                              absl::Time now) {
-  if (!receiver_ || outcome_) return;
-  RecordFailure(receiver_->Verify(path, received, now));
-  if (receiver_->complete()) outcome_ = receiver_->checksum();
-  if (!outcome_ && path.tickets.damaged >= kMaxDamagedPerLink && link_count() > 1) {
-    FailLink(path, absl::DataLossError("it damages chunks"), now);
+bool MultipathSession::ConcludeChecks(PathState& path, absl::Time now) {
+  auto& checking = path.tasks.checking;
+  bool concluded = false;
+  for (; receiver_ && !outcome_ && !checking.empty() && checking.front().done(); concluded = true) {
+    const CheckedChunk checked = std::move(checking.front().result());
+    checking.pop_front();
+    if (!checked.link_failure.ok()) {
+      FailLink(path, checked.link_failure, now);
+      return true;
+    }
+    RecordFailure(receiver_->Conclude(path, checked, now));
+    if (receiver_->complete()) outcome_ = receiver_->checksum();
+    if (!outcome_ && path.tickets.damaged >= kMaxDamagedPerLink && link_count() > 1) {
+      FailLink(path, absl::DataLossError("it damages chunks"), now);
+    }
+  }
+  return concluded;
+}
+
+ChunkWorkers* MultipathSession::WorkersFor(const PathState& path) {
+  if (!path.link || !path.link->concurrent() || !transferring() ||
+      memory_.memory.size() < kMinConcurrentBytes) {
+    return nullptr;
+  }
+  if (!workers_) {
+    absl::StatusOr<EventFd> wake = EventFd::Create();
+    if (!wake.ok()) return nullptr;
+    workers_.emplace(*std::move(wake));
+  }
+  return &*workers_;
+}
+
+void MultipathSession::RegisterAhead(PathState& path) {
+  ChunkWorkers* const workers = WorkersFor(path);
+  if (workers == nullptr) return;
+  PathTasks& tasks = path.tasks;
+  while (!tasks.registering.empty() && tasks.registering.front().done()) {
+    tasks.registering.pop_front();
+  }
+  const uint64_t done = done_bytes();
+  const uint64_t until = std::min<uint64_t>(done + kRegisteredAheadBytes, memory_.memory.size());
+  for (uint64_t& offset = tasks.registered_bytes; offset < until; offset += kRegistrationBytes) {
+    if (offset + kRegistrationBytes <= done || path.link->MovesInPlace(offset)) continue;
+    tasks.registering.push_back(ChunkWorkers::Start(workers, [&link = *path.link, at = offset] {
+      link.RegisterAhead(at);
+      return std::monostate();
+    }));
   }
 }
 
@@ -210,10 +267,12 @@ bool MultipathSession::SendChunks() {
   bool served = false;
   for (PathState& path : paths_) {
     if (!sender_ || outcome_) break;
-    if (!path.link || path.tickets.open.empty() || !path.link->ready()) continue;
-    path.needs_frame = false;
-    RecordFailure(sender_->SendNextChunk(path, BuildFrame(path)));
-    served = true;
+    if (!path.link) continue;
+    sender_->StageChunks(path, WorkersFor(path));
+    for (; !outcome_ && Sender::CanSend(path); served = true) {
+      path.needs_frame = false;
+      RecordFailure(Sender::SendNextChunk(path, BuildFrame(path)));
+    }
   }
   return served;
 }
@@ -252,7 +311,8 @@ void MultipathSession::FailLink(PathState& path, const absl::Status& why, absl::
 }
 
 void MultipathSession::CloseLink(PathState& path, const absl::Status& why, absl::Time now) {
-  // Destroy the link first: until then, it may still write the chunks that are reassigned below.
+  // Destroy these first: until then, they may still write the chunks that are reassigned below.
+  path.tasks = {};
   path.link.reset();
   if (receiver_) receiver_->Reclaim(path);
   path.tickets = {};

@@ -60,8 +60,9 @@ class MultipathSession {
   // Sends a frame on each link that needs one and is ready.
   void Flush();
 
-  void BeginSending(const Source& source, TransferMemory memory);
-  void BeginReceiving(const Sink& sink, TransferMemory memory, bool rdma_only, absl::Time now);
+  void BeginSending(const Source& source, TransferMemory memory, BlockChecksums checksums = {});
+  void BeginReceiving(const Sink& sink, TransferMemory memory, bool rdma_only, absl::Time now,
+                      BlockCallback on_block = nullptr);
   bool transferring() const { return sender_ || receiver_; }
   // The error once this end has failed, or the buffer's checksum once every chunk has arrived.
   const std::optional<absl::StatusOr<std::string>>& outcome() const { return outcome_; }
@@ -78,7 +79,10 @@ class MultipathSession {
  private:
   bool ProcessEvents(PathState& path, absl::Time now);
   void HandleFrame(PathState& path, const Frame& frame, absl::Time now);
-  void Verify(PathState& path, const Link::ReceivedChunk& received, absl::Time now);
+  bool ConcludeChecks(PathState& path, absl::Time now);
+  // Null if the engine's thread is to work on this link's chunks itself.
+  ChunkWorkers* WorkersFor(const PathState& path);
+  void RegisterAhead(PathState& path);
   bool SendChunks();
   void Heartbeat(absl::Time now);
   void FailLink(PathState& path, const absl::Status& why, absl::Time now);
@@ -90,6 +94,8 @@ class MultipathSession {
 
   Owner& owner_;
   const SessionSettings settings_;
+  // Started by the first link that needs them, for one transfer. They outlive the paths' tasks.
+  std::optional<ChunkWorkers> workers_;
   std::vector<PathState> paths_;
   absl::Time next_heartbeat_ = absl::InfinitePast();
   int silent_heartbeats_ = 0;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 
+#include "transport/engine/chunk_workers.h"
 #include "transport/engine/link.h"
 
 namespace encke::transport {
@@ -32,6 +33,28 @@ struct TicketWindow {
   int damaged = 0;
 };
 
+struct StagedChunk {
+  Frame::Chunk notice;
+  absl::StatusOr<std::span<const char>> bytes = std::span<const char>();
+};
+
+struct CheckedChunk {
+  uint64_t ticket = 0;
+  bool on_device = false;
+  absl::Status link_failure;
+  // An error fails the transfer.
+  absl::StatusOr<bool> intact = false;
+};
+
+// The work on one link's chunks, oldest first.
+struct PathTasks {
+  // One for each of the sender's first open tickets.
+  std::deque<ChunkTask<StagedChunk>> staging;
+  std::deque<ChunkTask<CheckedChunk>> checking;
+  std::deque<ChunkTask<std::monostate>> registering;
+  uint64_t registered_bytes = 0;
+};
+
 struct PathState {
   size_t index = 0;
   // Null while the path is down. `epoch` numbers the path's links, and is that of the latest one.
@@ -41,6 +64,8 @@ struct PathState {
   int missed_heartbeats = 0;
   bool needs_frame = false;
   TicketWindow tickets;
+  // Declared after the link, which they use.
+  PathTasks tasks;
 };
 
 template <typename Extent>

@@ -13,8 +13,13 @@ namespace {
 // High enough that a link which damages every chunk is closed before the transfer is failed.
 constexpr int kMaxTimesDamaged = 8;
 
-bool IsRdma(const PathState& path) {
-  return path.link && path.link->transport() == v1::Traffic::RDMA;
+// Only the links of the highest rank get tickets.
+enum class Rank { kDown, kRelay, kDirect, kRdma };
+
+Rank RankOf(const PathState& path) {
+  if (!path.link) return Rank::kDown;
+  if (path.link->transport() == v1::Traffic::RDMA) return Rank::kRdma;
+  return path.link->transport() == v1::Traffic::RELAY ? Rank::kRelay : Rank::kDirect;
 }
 
 void Settle(PathState& path, uint64_t number) {
@@ -40,23 +45,43 @@ absl::StatusOr<bool> StoreIfIntact(const Link::ReceivedChunk& received, uint64_t
   return true;
 }
 
+CheckedChunk CheckChunk(Link::ReceivedChunk received, uint64_t checksum, const Sink& destination) {
+  CheckedChunk checked{.ticket = received.ticket, .on_device = received.on_device};
+  if (received.decrypt) {
+    std::vector<char> for_file(std::holds_alternative<FileRange>(destination) ? SizeOf(destination)
+                                                                              : 0);
+    received.in_place = for_file.empty();
+    const std::span plain =
+        received.in_place ? std::get<std::span<char>>(destination) : std::span(for_file);
+    checked.link_failure = received.decrypt(plain);
+    received.bytes = plain;
+    if (checked.link_failure.ok()) checked.intact = StoreIfIntact(received, checksum, destination);
+    return checked;
+  }
+  checked.intact = received.on_device ? true : StoreIfIntact(received, checksum, destination);
+  return checked;
+}
+
 }  // namespace
 
-Receiver::Receiver(const Chunks<Sink>& sink, bool rdma_only, TransferStats& stats, absl::Time now)
+Receiver::Receiver(const Chunks<Sink>& sink, bool rdma_only, TransferStats& stats, absl::Time now,
+                   BlockCallback on_block)
     : sink_(sink),
       rdma_only_(rdma_only),
       stats_(stats),
+      on_block_(std::move(on_block)),
       wanted_(sink.count(), true),
       missing_(sink.count()),
       checksums_(sink.count()),
       last_arrival_(now) {}
 
 void Receiver::IssueTickets(std::span<PathState> paths) {
-  const bool by_rdma = rdma_only_ || std::ranges::any_of(paths, IsRdma);
+  Rank best = rdma_only_ ? Rank::kRdma : Rank::kRelay;
+  for (const PathState& path : paths) best = std::max(best, RankOf(path));
   while (true) {
     PathState* emptiest = nullptr;
     for (PathState& path : paths) {
-      if (!path.link || IsRdma(path) != by_rdma || path.missed_heartbeats > 0) continue;
+      if (RankOf(path) != best || path.missed_heartbeats > 0) continue;
       const size_t open_count = path.tickets.open.size();
       if (open_count >= path.link->window()) continue;
       if (emptiest == nullptr || open_count < emptiest->tickets.open.size()) emptiest = &path;
@@ -103,14 +128,24 @@ absl::Status Receiver::HandleFrame(PathState& path, const Frame& frame) {
   return absl::OkStatus();
 }
 
-absl::Status Receiver::Verify(PathState& path, const Link::ReceivedChunk& received,
-                              absl::Time now) {
-  const TicketWindow::Ticket ticket = path.tickets.open[received.ticket - path.tickets.first];
-  ENCKE_ASSIGN(const bool intact, StoreIfIntact(received, ticket.checksum, sink_[ticket.chunk]));
-  Settle(path, received.ticket);
-  if (intact) {
+void Receiver::Check(PathState& path, const Link::ReceivedChunk& received,
+                     ChunkWorkers* workers) const {
+  const TicketWindow::Ticket& ticket = path.tickets.open[received.ticket - path.tickets.first];
+  path.tasks.checking.push_back(ChunkWorkers::Start(
+      received.on_device ? nullptr : workers,
+      [received, checksum = ticket.checksum, destination = sink_[ticket.chunk]] {
+        return CheckChunk(received, checksum, destination);
+      }));
+}
+
+absl::Status Receiver::Conclude(PathState& path, const CheckedChunk& checked, absl::Time now) {
+  const TicketWindow::Ticket ticket = path.tickets.open[checked.ticket - path.tickets.first];
+  ENCKE_TRY(checked.intact.status());
+  Settle(path, checked.ticket);
+  if (*checked.intact) {
     checksums_[ticket.chunk] = ticket.checksum;
     RecordArrival(path, ticket.chunk, now);
+    if (on_block_) on_block_(ticket.chunk, checked.on_device);
     return absl::OkStatus();
   }
   if (++times_damaged_[ticket.chunk] == kMaxTimesDamaged) {

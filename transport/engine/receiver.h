@@ -17,13 +17,17 @@ namespace encke::transport {
 class Receiver {
  public:
   // `stats` is updated as chunks arrive, and outlives the receiver.
-  Receiver(const Chunks<Sink>& sink, bool rdma_only, TransferStats& stats, absl::Time now);
+  Receiver(const Chunks<Sink>& sink, bool rdma_only, TransferStats& stats, absl::Time now,
+           BlockCallback on_block);
 
-  // Fills the RDMA links' windows. Other links get tickets only if RDMA is down and not required.
+  // Fills the RDMA links' windows. Other links get tickets only if RDMA is down and not required,
+  // and a relay only if there is no other link.
   void IssueTickets(std::span<PathState> paths);
   static Frame::Credit CreditOf(const PathState& path);
   absl::Status HandleFrame(PathState& path, const Frame& frame);
-  absl::Status Verify(PathState& path, const Link::ReceivedChunk& received, absl::Time now);
+  // Begins to verify the chunk and to put it in the sink. Pass the task's result to Conclude.
+  void Check(PathState& path, const Link::ReceivedChunk& received, ChunkWorkers* workers) const;
+  absl::Status Conclude(PathState& path, const CheckedChunk& checked, absl::Time now);
   // Call after destroying the path's link, so that its open chunks can be assigned to other paths.
   void Reclaim(const PathState& path);
 
@@ -38,6 +42,7 @@ class Receiver {
   const Chunks<Sink> sink_;
   const bool rdma_only_;
   TransferStats& stats_;
+  const BlockCallback on_block_;
   // The chunks that have neither arrived nor an open ticket. None lies before `first_wanted_`.
   std::vector<bool> wanted_;
   uint64_t first_wanted_ = 0;

@@ -107,11 +107,13 @@ void Requester::BeginTransfer(const Frame::Acceptance& acceptance, absl::Time no
   stored_checksum_ = acceptance.checksum();
   SetHeader({});
   const TransferMemory memory{.registrations = spec_.registrations,
-                              .file_offset = spec_.request.offset()};
+                              .file_offset = spec_.request.offset(),
+                              .dma_buf = spec_.device.dma_buf};
   if (is_put()) {
     session_.BeginSending(spec_.source, memory);
   } else {
-    session_.BeginReceiving(spec_.sink, memory, spec_.request.rdma_only(), now);
+    session_.BeginReceiving(spec_.sink, memory, spec_.request.rdma_only(), now,
+                            spec_.device.on_block);
   }
 }
 

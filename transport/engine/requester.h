@@ -19,6 +19,7 @@ struct TransferSpec {
   Registrations* registrations = nullptr;
   // If not empty, the checksum that a GET's buffer must have.
   std::string checksum;
+  DeviceTarget device;
 };
 
 class Requester final : private MultipathSession::Owner {

@@ -120,10 +120,12 @@ absl::Status Responder::BeginGet(uint64_t transfer, const Frame::Request& reques
   }
   outgoing_ = std::move(outgoing);
   const bool whole = request.size_bytes() == contents.size_bytes;
-  Accept(transfer, whole ? outgoing_->checksum() : "");
+  const std::string checksum = whole ? outgoing_->checksum() : "";
+  Accept(transfer, checksum);
   session_.BeginSending(
       outgoing_->Part(request.offset(), request.size_bytes()),
-      {.registrations = whole ? contents.registrations : nullptr, .fd = contents.fd});
+      {.registrations = whole ? contents.registrations : nullptr, .fd = contents.fd},
+      BlockChecksumCache::Find(checksum));
   return absl::OkStatus();
 }
 

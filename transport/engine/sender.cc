@@ -4,6 +4,31 @@
 #include "base/status.h"
 
 namespace encke::transport {
+namespace {
+
+absl::StatusOr<std::span<const char>> ReadAndStage(Link& link, const Source& part,
+                                                   std::optional<uint64_t> checksum,
+                                                   Frame::Chunk& notice) {
+  std::span<const char> bytes;
+  if (const auto* file = std::get_if<FileRange>(&part)) {
+    const std::span<char> staging = link.StagingBuffer(notice);
+    ENCKE_TRY(ReadRange(*file, staging));
+    bytes = staging;
+  } else {
+    bytes = std::get<std::span<const char>>(part);
+  }
+  ENCKE_ASSIGN(const std::span<const char> staged, link.StageChunk(notice, bytes));
+  // Afterwards, since encrypting has brought the bytes into the cache.
+  notice.set_checksum(checksum ? *checksum : Checksum(bytes));
+  return staged;
+}
+
+}  // namespace
+
+Sender::Sender(const Chunks<Source>& source, BlockChecksums checksums)
+    : source_(source),
+      checksums_(std::move(checksums)),
+      unused_(source.count(), checksums_ && checksums_->size() == source.count()) {}
 
 absl::Status Sender::HandleCredit(PathState& path, const Frame::Credit& credit) const {
   TicketWindow& tickets = path.tickets;
@@ -19,26 +44,48 @@ absl::Status Sender::HandleCredit(PathState& path, const Frame::Credit& credit) 
   return absl::OkStatus();
 }
 
-absl::Status Sender::SendNextChunk(PathState& path, Frame frame) const {
-  const uint64_t index = path.tickets.open.front().chunk;
-  path.tickets.open.pop_front();
-  Frame::Chunk& chunk = *frame.mutable_chunk();
-  chunk.set_ticket(path.tickets.first++);
-  chunk.set_offset(source_.OffsetOf(index));
-  chunk.set_size_bytes(source_.BytesIn(index));
-  frame.set_served(path.tickets.first);
+// A chunk that is asked for again is hashed afresh. If the memory itself has changed, the chunk
+// then arrives, and the buffer's checksum shows that the fault is the node's and not the rail's.
+std::optional<uint64_t> Sender::TakeKnownChecksum(uint64_t chunk) {
+  if (!unused_[chunk]) return std::nullopt;
+  unused_[chunk] = false;
+  return (*checksums_)[chunk];
+}
 
-  const Source part = source_[index];
-  std::span<const char> bytes;
-  if (const auto* file = std::get_if<FileRange>(&part)) {
-    const std::span<char> staging = path.link->StagingBuffer(chunk);
-    ENCKE_TRY(ReadRange(*file, staging));
-    bytes = staging;
-  } else {
-    bytes = std::get<std::span<const char>>(part);
+void Sender::StageChunks(PathState& path, ChunkWorkers* workers) {
+  auto& staging = path.tasks.staging;
+  size_t wanted = path.tickets.open.size();
+  if (workers == nullptr) wanted = std::min<size_t>(wanted, path.link->ready() ? 1 : 0);
+  while (staging.size() < wanted) {
+    const uint64_t index = path.tickets.open[staging.size()].chunk;
+    const std::optional<uint64_t> known = TakeKnownChecksum(index);
+    const auto stage = [&link = *path.link, ticket = path.tickets.first + staging.size(),
+                        offset = source_.OffsetOf(index), part = source_[index], known] {
+      StagedChunk staged;
+      staged.notice.set_ticket(ticket);
+      staged.notice.set_offset(offset);
+      staged.notice.set_size_bytes(SizeOf(part));
+      staged.bytes = ReadAndStage(link, part, known, staged.notice);
+      return staged;
+    };
+    // Handing over takes longer than a chunk takes that needs no hashing, copying or encrypting.
+    const bool is_trivial = known && path.link->MovesInPlace(source_.OffsetOf(index));
+    staging.push_back(ChunkWorkers::Start(is_trivial ? nullptr : workers, stage));
   }
-  chunk.set_checksum(Checksum(bytes));
-  return path.link->SendChunk(std::move(frame), bytes);
+}
+
+bool Sender::CanSend(const PathState& path) {
+  return !path.tasks.staging.empty() && path.tasks.staging.front().done() && path.link->ready();
+}
+
+absl::Status Sender::SendNextChunk(PathState& path, Frame frame) {
+  StagedChunk staged = std::move(path.tasks.staging.front().result());
+  path.tasks.staging.pop_front();
+  path.tickets.open.pop_front();
+  frame.set_served(++path.tickets.first);
+  ENCKE_TRY(staged.bytes.status());
+  *frame.mutable_chunk() = std::move(staged.notice);
+  return path.link->SendChunk(std::move(frame), *staged.bytes);
 }
 
 }  // namespace encke::transport

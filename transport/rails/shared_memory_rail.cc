@@ -10,7 +10,7 @@ namespace {
 
 class SharedMemoryLink : public StreamLink {
  public:
-  explicit SharedMemoryLink(Fd socket) : StreamLink(std::move(socket), /*connecting=*/false) {}
+  explicit SharedMemoryLink(Fd socket) : StreamLink(std::move(socket), std::nullopt) {}
 
   Transport transport() const override { return v1::Traffic::SHM; }
   std::string address() const override { return ""; }
@@ -98,14 +98,8 @@ class SharedMemoryCallerLink final : public SharedMemoryLink {
 
 }  // namespace
 
-absl::StatusOr<Listener> ListenForSharedMemory(const v1::Endpoint& node) {
-  ENCKE_ASSIGN(Fd socket, ListenLocally(node.local_socket()));
-  return Listener(std::move(socket), node.local_socket(),
-                  [any_user = node.has_unix_user()](Fd accepted, const sockaddr& /*from*/) {
-                    return any_user || CheckPeerUser(accepted.get()).ok()
-                               ? std::make_unique<SharedMemoryNodeLink>(std::move(accepted))
-                               : nullptr;
-                  });
+std::unique_ptr<Link> SharedMemoryLinkOn(Fd socket) {
+  return std::make_unique<SharedMemoryNodeLink>(std::move(socket));
 }
 
 absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const v1::Endpoint& node) {

@@ -1,11 +1,9 @@
 #include "transport/rails/sockets.h"
 
-#include <ifaddrs.h>
 #include <linux/tcp.h>
-#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <sys/ioctl.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <array>
@@ -14,19 +12,11 @@
 
 #include "absl/strings/match.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "base/unique_handle.h"
 #include "rpc/address.h"
 
 namespace encke::transport {
 namespace {
-
-std::span<const std::byte> HostBytes(const SocketAddress& address) {
-  if (address.family() == AF_INET) {
-    return std::as_bytes(std::span(&reinterpret_cast<sockaddr_in*>(address.get())->sin_addr, 1));
-  }
-  return std::as_bytes(std::span(&reinterpret_cast<sockaddr_in6*>(address.get())->sin6_addr, 1));
-}
 
 // Accepted sockets inherit their listener's settings.
 absl::StatusOr<Fd> TcpSocket(int family) {
@@ -34,6 +24,8 @@ absl::StatusOr<Fd> TcpSocket(int family) {
   if (!opened) return SystemError("socket");
   const int on = 1;
   setsockopt(opened.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  const int off = 0;
+  if (family == AF_INET6) setsockopt(opened.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
   return opened;
 }
 
@@ -42,6 +34,21 @@ absl::StatusOr<Fd> TcpSocket(int family) {
 SocketAddress::SocketAddress(const sockaddr& address) {
   storage_.ss_family = address.sa_family;
   std::memcpy(&storage_, &address, length());
+  const sockaddr_in6 wide = reinterpret_cast<const sockaddr_in6&>(storage_);
+  if (family() != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&wide.sin6_addr)) return;
+  const sockaddr_in narrow{AF_INET, wide.sin6_port, {wide.sin6_addr.s6_addr32[3]}};
+  std::memcpy(&storage_, &narrow, sizeof narrow);
+}
+
+std::span<const std::byte> SocketAddress::host_bytes() const {
+  if (family() == AF_INET) {
+    return std::as_bytes(std::span(&reinterpret_cast<sockaddr_in*>(get())->sin_addr, 1));
+  }
+  return std::as_bytes(std::span(&reinterpret_cast<sockaddr_in6*>(get())->sin6_addr, 1));
+}
+
+bool SocketAddress::is_loopback() const {
+  return family() == AF_INET ? host_bytes()[0] == std::byte{IN_LOOPBACKNET} : host() == "::1";
 }
 
 socklen_t SocketAddress::length() const {
@@ -60,13 +67,13 @@ int SocketAddress::port() const {
 }
 
 bool SocketAddress::is_wildcard() const {
-  return std::ranges::all_of(HostBytes(*this), [](std::byte byte) { return byte == std::byte{0}; });
+  return std::ranges::all_of(host_bytes(), [](std::byte byte) { return byte == std::byte{0}; });
 }
 
-SocketAddress SocketAddress::WithoutPort() const {
+SocketAddress SocketAddress::OnPort(int port) const {
   SocketAddress copy = *this;
   (family() == AF_INET ? reinterpret_cast<sockaddr_in*>(copy.get())->sin_port
-                       : reinterpret_cast<sockaddr_in6*>(copy.get())->sin6_port) = 0;
+                       : reinterpret_cast<sockaddr_in6*>(copy.get())->sin6_port) = htons(port);
   return copy;
 }
 
@@ -102,41 +109,8 @@ absl::StatusOr<SocketAddress> OwnAddress(int socket) {
   return SocketAddress(*address);
 }
 
-bool Interface::Reaches(const SocketAddress& other) const {
-  if (other.family() != address.family()) return false;
-  const std::span<const std::byte> mask = HostBytes(netmask);
-  for (size_t i = 0; i < mask.size(); ++i) {
-    if (((HostBytes(address)[i] ^ HostBytes(other)[i]) & mask[i]) != std::byte{0}) return false;
-  }
-  return true;
-}
-
-std::optional<Interface> InterfaceWith(const SocketAddress& address) {
-  ifaddrs* found = nullptr;
-  if (getifaddrs(&found) != 0) return std::nullopt;
-  const UniqueHandle<ifaddrs, freeifaddrs> owned(found);
-  for (; found != nullptr; found = found->ifa_next) {
-    if (found->ifa_addr == nullptr || found->ifa_addr->sa_family != address.family()) continue;
-    Interface interface {
-      SocketAddress(*found->ifa_addr), SocketAddress(*found->ifa_netmask), found->ifa_name,
-          (found->ifa_flags & IFF_UP) != 0, (found->ifa_flags & IFF_RUNNING) != 0
-    };
-    // A loopback interface has every address of its subnet.
-    const bool has_it = (found->ifa_flags & IFF_LOOPBACK) != 0
-                            ? interface.Reaches(address)
-                            : interface.address.host() == address.host();
-    if (!has_it) continue;
-    interface.address = address;
-    return interface;
-  }
-  return std::nullopt;
-}
-
-uint32_t MtuOf(const Interface& interface) {
-  const Fd any(socket(AF_INET, SOCK_DGRAM | kSocketFlags, 0));
-  ifreq request{};
-  interface.name.copy(request.ifr_name, IFNAMSIZ - 1);
-  return ioctl(any.get(), SIOCGIFMTU, &request) == 0 ? request.ifr_mtu : 0;
+std::string AnyHost() {
+  return Fd(socket(AF_INET6, SOCK_STREAM | kSocketFlags, 0)) ? "::" : "0.0.0.0";
 }
 
 absl::Status SocketFailure(int error) {
@@ -148,10 +122,18 @@ absl::Status SocketFailure(int error) {
 
 absl::StatusOr<Fd> BindTcp(const SocketAddress& at) {
   ENCKE_ASSIGN(Fd socket, TcpSocket(at.family()));
-  // A fixed port must be usable again as soon as its last listener has closed.
-  const int reuse = at.port() != 0 ? 1 : 0;
-  setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
-  if (bind(socket.get(), at.get(), at.length()) != 0 || listen(socket.get(), SOMAXCONN) != 0) {
+  // A port must be usable again as soon as its last listener has closed. A free port is chosen
+  // without that option, with which it could be one that another such socket holds.
+  const auto allow_reuse = [&] {
+    const int on = 1;
+    return setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0;
+  };
+  if ((at.port() != 0 && !allow_reuse()) || bind(socket.get(), at.get(), at.length()) != 0 ||
+      !allow_reuse() || listen(socket.get(), SOMAXCONN) != 0) {
+    if (errno == EADDRINUSE) {
+      return absl::FailedPreconditionError(
+          "the address is in use; stop what listens there, or choose another");
+    }
     return Invalid(SystemError("bind").message());
   }
   return socket;
@@ -169,25 +151,24 @@ absl::StatusOr<Fd> ConnectTcp(const SocketAddress& to, const std::optional<Socke
 absl::StatusOr<Fd> AcceptSocket(int listener, sockaddr_storage* from) {
   socklen_t length = sizeof *from;
   Fd socket(accept4(listener, reinterpret_cast<sockaddr*>(from), &length, kSocketFlags));
-  if (socket || errno == EAGAIN || errno == ECONNABORTED) return socket;
+  // EINVAL: the listener has been shut down.
+  if (socket || errno == EAGAIN || errno == ECONNABORTED || errno == EINVAL) return socket;
   return SystemError("cannot accept a data connection");
 }
 
-absl::StatusOr<std::string> LocalAddressToward(const std::string& host) {
-  // Connecting a datagram socket only chooses the route, so any port will do.
-  const absl::StatusOr<std::vector<SocketAddress>> addresses = Resolve(host, 1);
-  absl::Status failure = addresses.status();
-  for (const SocketAddress& to : addresses.value_or(std::vector<SocketAddress>())) {
-    const Fd probe(socket(to.family(), SOCK_DGRAM | kSocketFlags, 0));
-    if (probe && connect(probe.get(), to.get(), to.length()) == 0) {
-      ENCKE_ASSIGN(const SocketAddress own, OwnAddress(probe.get()));
-      return own.host();
+absl::StatusOr<Fd> ConnectAndSend(const SocketAddress& to, absl::string_view first_bytes,
+                                  absl::Time deadline, const std::stop_token& stop) {
+  ENCKE_ASSIGN(Fd socket, ConnectTcp(to, std::nullopt));
+  {
+    const std::stop_callback on_stop(stop, [&] { shutdown(socket.get(), SHUT_RDWR); });
+    if (!AwaitFd(socket.get(), POLLOUT, deadline).ok()) {
+      return absl::UnavailableError("it does not answer");
     }
-    failure = SystemError("connect");
   }
-  // Names and routes may appear later, as while a host boots, so this is no fault of the settings.
-  return absl::UnavailableError(
-      absl::StrCat("cannot find a route to '", Printable(host), "': ", failure.message()));
+  if (send(socket.get(), first_bytes.data(), first_bytes.size(), MSG_NOSIGNAL) < 0) {
+    return SocketFailure(errno);
+  }
+  return socket;
 }
 
 }  // namespace encke::transport

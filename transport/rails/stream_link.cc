@@ -26,8 +26,10 @@ absl::StatusOr<size_t> CountOf(ssize_t result) {
 
 }  // namespace
 
-StreamLink::StreamLink(Fd socket, bool connecting, TlsContextPtr tls)
-    : socket_(std::move(socket)), connecting_(connecting) {
+StreamLink::StreamLink(Fd socket, std::optional<Preamble> dialed, TlsContextPtr tls)
+    : socket_(std::move(socket)),
+      connecting_(dialed.has_value()),
+      preamble_(dialed.value_or(Preamble()).Encode()) {
   if (tls) tls_.emplace(std::move(tls), socket_.get());
 }
 
@@ -62,6 +64,9 @@ void StreamLink::Pump() {
     int error = 0;
     socklen_t length = sizeof error;
     getsockopt(socket(), SOL_SOCKET, SO_ERROR, &error, &length);
+    // A new socket has room for so few bytes.
+    if (error == 0 && send(socket(), preamble_.data(), preamble_.size(), MSG_NOSIGNAL) < 0)
+      error = errno;
     if (error != 0) Fail(SocketFailure(error));
   }
   if (tls_ && !connecting_ && !open() && health().ok() && (writable || readable_)) {

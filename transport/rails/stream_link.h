@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/framing.h"
 #include "transport/engine/link.h"
+#include "transport/rails/preamble.h"
 #include "transport/rails/tls.h"
 
 namespace encke::transport {
@@ -20,8 +21,8 @@ class StreamLink : public Link {
   std::span<char> StagingBuffer(const Frame::Chunk& chunk) override;
 
  protected:
-  // `connecting` is true if a non-blocking connect is in progress.
-  StreamLink(Fd socket, bool connecting, TlsContextPtr tls = nullptr);
+  // `dialed` is set if a non-blocking connect is in progress, and is sent once that has ended.
+  StreamLink(Fd socket, std::optional<Preamble> dialed, TlsContextPtr tls = nullptr);
 
   int socket() const { return socket_.get(); }
   const std::optional<TlsStream>& tls() const { return tls_; }
@@ -49,6 +50,7 @@ class StreamLink : public Link {
 
   const Fd socket_;
   bool connecting_;
+  const std::string preamble_;
   std::optional<TlsStream> tls_;
   bool readable_ = false;
   bool writable_ = false;

@@ -11,10 +11,13 @@ namespace {
 
 class TcpLink final : public StreamLink {
  public:
-  TcpLink(Fd socket, bool connecting, std::string address, const TlsContextPtr& tls)
-      : StreamLink(std::move(socket), connecting, tls), address_(std::move(address)) {}
+  TcpLink(Fd socket, std::optional<Preamble> dialed, std::string address, const TlsContextPtr& tls,
+          Transport transport)
+      : StreamLink(std::move(socket), std::move(dialed), tls),
+        address_(std::move(address)),
+        transport_(transport) {}
 
-  Transport transport() const override { return v1::Traffic::TCP; }
+  Transport transport() const override { return transport_; }
   std::string address() const override { return address_; }
   size_t window() const override { return 8; }
 
@@ -74,6 +77,7 @@ class TcpLink final : public StreamLink {
   }
 
   const std::string address_;
+  const Transport transport_;
   uint64_t answered_bytes_ = 0;
   std::string scratch_;
 
@@ -86,28 +90,25 @@ class TcpLink final : public StreamLink {
 
 }  // namespace
 
-absl::StatusOr<Listener> ListenOnTcpPort(const SocketAddress& at, Listener::LinkMaker make_link) {
-  ENCKE_ASSIGN(Fd socket, BindTcp(at));
-  ENCKE_ASSIGN(const SocketAddress bound, OwnAddress(socket.get()));
-  return Listener(std::move(socket), at.WithPort(bound.port()), std::move(make_link));
+std::unique_ptr<Link> TcpLinkOn(Fd socket, std::string address, const TlsContextPtr& tls,
+                                Transport transport) {
+  return std::make_unique<TcpLink>(std::move(socket), std::nullopt, std::move(address), tls,
+                                   transport);
 }
 
-std::unique_ptr<Link> TcpLinkOn(Fd socket, std::string address, const TlsContextPtr& tls) {
-  return std::make_unique<TcpLink>(std::move(socket), /*connecting=*/false, std::move(address),
-                                   tls);
-}
-
-absl::StatusOr<Listener> ListenForTcp(const SocketAddress& at, const TlsContextPtr& tls) {
-  return ListenOnTcpPort(at, [tls](Fd socket, const sockaddr& from) {
-    return TcpLinkOn(std::move(socket), SocketAddress(from).host(), tls);
-  });
+absl::StatusOr<std::unique_ptr<Link>> DialRelay(const SocketAddress& relay,
+                                                const std::string& route,
+                                                const TlsContextPtr& tls) {
+  ENCKE_ASSIGN(Fd socket, ConnectTcp(relay, std::nullopt));
+  return std::make_unique<TcpLink>(std::move(socket), Preamble{Preamble::Service::kData, route},
+                                   relay.host(), tls, v1::Traffic::RELAY);
 }
 
 absl::StatusOr<std::unique_ptr<Link>> DialTcp(const SocketAddress& to,
                                               const std::optional<SocketAddress>& from,
                                               const TlsContextPtr& tls) {
   ENCKE_ASSIGN(Fd socket, ConnectTcp(to, from));
-  return std::make_unique<TcpLink>(std::move(socket), /*connecting=*/true, to.host(), tls);
+  return std::make_unique<TcpLink>(std::move(socket), Preamble(), to.host(), tls, v1::Traffic::TCP);
 }
 
 }  // namespace encke::transport

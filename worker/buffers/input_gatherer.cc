@@ -47,7 +47,8 @@ bool InputGatherer::TryReserve() {
   return !may_wait_;
 }
 
-std::optional<v1::Failure> InputGatherer::Gather() {
+std::optional<v1::Failure> InputGatherer::Gather(Preload preload) {
+  preload_ = std::move(preload);
   while (!inputs().empty()) {
     if (const absl::Status status = Reserve(); !status.ok()) {
       return FailureOf(status,
@@ -120,6 +121,9 @@ std::optional<v1::Failure> InputGatherer::FillClaimed() {
       return schema::MakeFailure(
           other_copy_may_help ? v1::Failure::INPUT : v1::Failure::TRANSFER,
           absl::StrCat("cannot fetch `", input.label, "` ", status.message()));
+    } else if (std::exchange(device_copy_, {}) == v1::Arrival::DIRECT) {
+      // The region is empty, so no other task may take it for the buffer.
+      reservations_[i].Withdraw();
     } else if (input.origin == Origin::kPool && !input.cache_name.empty()) {
       reservations_[i].Filled(input.array().checksum());
       // The name was dropped from the cache if this worker's own copy proved damaged or missing.
@@ -213,10 +217,16 @@ absl::Status InputGatherer::FetchFrom(const v1::BufferLocations::Source& source,
 
 // Times the transfer alone, since connecting is not part of the link's speed.
 absl::Status InputGatherer::TimedGet(transport::Peer& peer, const std::string& from,
-                                     const Input& input, storage::Region& region) const {
-  const absl::Time start = Now();
-  ENCKE_TRY(peer.Get(input.array().buffer(), region.registered(), input.array().checksum()));
-  context_.copies.RecordFetch(from, region.bytes().size(), SecondsSince(start));
+                                     const Input& input, storage::Region& region) {
+  const auto get = [&](const transport::DeviceTarget& device) {
+    const absl::Time start = Now();
+    ENCKE_TRY(
+        peer.Get(input.array().buffer(), region.registered(), input.array().checksum(), device));
+    context_.copies.RecordFetch(from, region.bytes().size(), SecondsSince(start));
+    return absl::OkStatus();
+  };
+  if (!preload_) return get({});
+  ENCKE_ASSIGN(device_copy_, preload_(input, region, get));
   return absl::OkStatus();
 }
 
@@ -274,6 +284,7 @@ void InputGatherer::NoteArrival(const Input& input, const std::string& from, v1:
   arrival.set_argument(input.label);
   arrival.set_from(from);
   *arrival.mutable_traffic() = std::move(traffic);
+  arrival.set_device_copy(device_copy_);
   arrival.set_seconds(SecondsSince(start));
   list_.on_arrival(std::move(arrival));
 }

@@ -52,6 +52,12 @@ inline std::optional<v1::Failure> FailureOf(const absl::Status& status, v1::Fail
 
 class InputGatherer {
  public:
+  // Fetches one input from one source.
+  using Get = std::function<absl::Status(const transport::DeviceTarget&)>;
+  // Wraps each Get, to put the input on the device too. After DIRECT it is only there.
+  using Preload = std::function<absl::StatusOr<v1::Arrival::DeviceCopy>(
+      const Input&, const storage::Region&, const Get&)>;
+
   InputGatherer(const TaskContext& context, Task& task, InputList list)
       : context_(context), task_(task), list_(std::move(list)) {}
 
@@ -59,7 +65,7 @@ class InputGatherer {
   // for memory nor for a client.
   bool TryReserve();
   // Waits for memory for all the inputs, and returns once each has arrived in full.
-  std::optional<v1::Failure> Gather();
+  std::optional<v1::Failure> Gather(Preload preload = nullptr);
   // Removes the transient inputs from the cache, so that no other task finds them.
   void TakeTransients();
 
@@ -84,7 +90,7 @@ class InputGatherer {
   absl::Status FetchFrom(const v1::BufferLocations::Source& source, const Input& input,
                          storage::Region& region);
   absl::Status TimedGet(transport::Peer& peer, const std::string& from, const Input& input,
-                        storage::Region& region) const;
+                        storage::Region& region);
   absl::Status ReceiveFromClient(const std::vector<size_t>& indices);
   void NoteArrival(const Input& input, const std::string& from, v1::Traffic traffic,
                    absl::Time start) const;
@@ -97,6 +103,9 @@ class InputGatherer {
   std::vector<size_t> awaited_;
   absl::Time reserved_at_ = Now();
   bool may_wait_ = true;
+  Preload preload_;
+  // For the input that is being filled.
+  v1::Arrival::DeviceCopy device_copy_ = v1::Arrival::DEVICE_COPY_UNSPECIFIED;
   // Unset until the memory is first reserved.
   std::optional<absl::Time> client_late_at_;
 };

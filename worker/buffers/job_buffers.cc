@@ -59,7 +59,11 @@ InputList InputsOf(const Task& task) {
 
 JobBuffers::JobBuffers(const TaskContext& context, Task& task, internal::Execute& message,
                        v1::Report& report)
-    : context_(context), task_(task), call_(*message.mutable_call()), report_(report) {
+    : context_(context),
+      task_(task),
+      message_(message),
+      call_(*message.mutable_call()),
+      report_(report) {
   InputList list = InputsOf(task);
   list.on_arrival = [this](v1::Arrival arrival) { *report_.add_arrivals() = std::move(arrival); };
   list.on_client_late = [this] { context_.assignments.SetAwaitsInputs(task_, true); };
@@ -79,12 +83,12 @@ JobBuffers::JobBuffers(const TaskContext& context, Task& task, internal::Execute
     v1::Array& array = ArrayAt(input.position);
     if (array.has_zeros()) message.add_zeroed(input.position);
     if (!array.has_buffer()) array.set_buffer("attached");
-    AddResidence(input, message);
+    AddResidence(input);
   }
   gatherer_.emplace(context, task, std::move(list));
 }
 
-void JobBuffers::AddResidence(const Input& input, internal::Execute& message) {
+void JobBuffers::AddResidence(const Input& input) {
   const auto& products = request().products();
   internal::Residence residence;
   residence.set_position(input.position);
@@ -96,11 +100,33 @@ void JobBuffers::AddResidence(const Input& input, internal::Execute& message) {
     residence.set_after(residence.before());
   }
   if (residence.before().empty() && residence.after().empty()) return;
-  *message.add_residences() = std::move(residence);
+  *message_.add_residences() = std::move(residence);
 }
 
-std::optional<v1::Failure> JobBuffers::Gather() {
-  std::optional<v1::Failure> failure = gatherer_->Gather();
+bool JobBuffers::NeedsHostCopy(const Input& input) const {
+  const v1::Binding& binding = call_.bindings(input.position);
+  // The device's copy goes to one argument only.
+  const auto buffer_of = [](const Input& each) { return each.array().buffer(); };
+  return (binding.returned() && !binding.written()) ||
+         std::ranges::count(gatherer_->inputs(), buffer_of(input), buffer_of) > 1;
+}
+
+void JobBuffers::NoteOnDevice(const Input& input, bool only_there) {
+  auto& residences = *message_.mutable_residences();
+  const auto position = static_cast<uint32_t>(input.position);
+  const auto found = std::ranges::find(residences, position, &internal::Residence::position);
+  internal::Residence& residence = found != residences.end() ? *found : *residences.Add();
+  residence.set_position(position);
+  residence.set_before(input.array().buffer());
+  residence.set_required(only_there);
+}
+
+bool JobBuffers::any_only_on_device() const {
+  return std::ranges::any_of(message_.residences(), &internal::Residence::required);
+}
+
+std::optional<v1::Failure> JobBuffers::Gather(InputGatherer::Preload preload) {
+  std::optional<v1::Failure> failure = gatherer_->Gather(std::move(preload));
   gatherer_->TakeTransients();
   return failure;
 }

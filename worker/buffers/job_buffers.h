@@ -22,8 +22,13 @@ class JobBuffers {
   bool empty() const { return gatherer_->inputs().empty(); }
   // These three work like InputGatherer's.
   bool TryReserve() { return empty() || gatherer_->TryReserve(); }
-  std::optional<v1::Failure> Gather();
+  std::optional<v1::Failure> Gather(InputGatherer::Preload preload);
   absl::Time reserved_at() const { return gatherer_->reserved_at(); }
+  // Whether the input is needed in the host's memory even if the device has it.
+  bool NeedsHostCopy(const Input& input) const;
+  // The executor has the input under its buffer's name.
+  void NoteOnDevice(const Input& input, bool only_there);
+  bool any_only_on_device() const;
   // The regions' descriptors for the executor, in binding order.
   std::vector<int> memory_files();
 
@@ -41,12 +46,13 @@ class JobBuffers {
   const v1::Request& request() const { return task_.job().request(); }
   v1::Array& ArrayAt(int position) { return *call_.mutable_bindings(position)->mutable_buffer(); }
   const std::shared_ptr<storage::Region>& RegionAt(int position);
-  void AddResidence(const Input& input, internal::Execute& message);
+  void AddResidence(const Input& input);
   absl::Status CacheProducts();
   absl::Status DeliverOutput(const Input& input);
 
   const TaskContext& context_;
   Task& task_;
+  internal::Execute& message_;
   v1::Call& call_;
   v1::Report& report_;
   std::optional<InputGatherer> gatherer_;

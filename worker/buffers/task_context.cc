@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "proto/schema.h"
 #include "rpc/status.h"
+#include "transport/paths.h"
 
 namespace encke::worker {
 namespace {
@@ -82,10 +83,8 @@ absl::StatusOr<v1::Traffic> TaskContext::WithBrokerStore(
     Task& task, const std::function<absl::Status(transport::Peer&)>& use) const {
   v1::Traffic traffic;
   ENCKE_TRY(RetryWithBroker(*this, task, [&](const BrokerSession::Broker& broker) {
-    transport::PeerOptions options = peer_options;
-    options.default_host = broker.host;
-    options.trusts_fabric = broker.store.trusted_fabric();
-    transport::TransferClient transfers(peers, options);
+    transport::TransferClient transfers(
+        peers, transport::WithBroker(peer_options, broker.reached, broker.store));
     const auto on_recall = task.OnRecall([&] { transfers.Interrupt(); });
     const std::stop_callback on_replaced(broker.store_replaced, [&] { transfers.Interrupt(); });
     v1::Endpoint store = broker.store;
@@ -112,10 +111,8 @@ void TaskContext::WriteTransfer(const std::string& key, const v1::Transfer& tran
 }
 
 transport::PeerOptions TaskContext::CurrentPeerOptions() const {
-  transport::PeerOptions options = peer_options;
-  options.trusts_fabric = session.trusts_fabric();
-  if (const auto broker = session.broker()) options.default_host = broker->host;
-  return options;
+  const BrokerSession::Broker broker = session.last_broker();
+  return transport::WithBroker(peer_options, broker.reached, broker.store);
 }
 
 }  // namespace encke::worker

@@ -6,12 +6,10 @@
 
 namespace encke::worker {
 
-absl::Status ContextServer::Listen(const std::vector<std::string>& ips, v1::Endpoint& endpoint) {
+absl::Status ContextServer::Listen(transport::Server& server) {
   ENCKE_ASSIGN(listener_, transport::CommandListener::Start(
-                              ips,
-                              {.on_hello = std::bind_front(&ContextServer::OnHello, this),
-                               .on_tick = [this] { OnTick(); }},
-                              endpoint));
+                              server, {.on_hello = std::bind_front(&ContextServer::OnHello, this),
+                                       .on_tick = [this] { OnTick(); }}));
   return absl::OkStatus();
 }
 

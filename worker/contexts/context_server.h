@@ -17,7 +17,8 @@ class ContextServer {
       : devices_(devices), transfers_(transfers), limits_(limits) {}
 
   // Adds the addresses at which it listens to `endpoint`.
-  absl::Status Listen(const std::vector<std::string>& ips, v1::Endpoint& endpoint);
+  absl::Status Listen(transport::Server& server);
+  const std::string& local_socket() const { return listener_->local_socket(); }
   // For the loop's thread. The task is a ReservationAssignment.
   void Add(std::shared_ptr<Task> task);
 

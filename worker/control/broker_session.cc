@@ -50,6 +50,11 @@ void BrokerSession::SetBroker(Broker broker) {
   old.request_stop();
 }
 
+BrokerSession::Broker BrokerSession::last_broker() const {
+  const std::lock_guard lock(mutex_);
+  return broker_;
+}
+
 std::optional<BrokerSession::Broker> BrokerSession::broker() const {
   const std::lock_guard lock(mutex_);
   return joined_ ? std::optional(broker_) : std::nullopt;

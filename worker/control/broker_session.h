@@ -11,6 +11,7 @@
 #include "absl/container/btree_map.h"
 #include "encke/v1/transport.pb.h"
 #include "encke/v1/tuples.pb.h"
+#include "rpc/address.h"
 #include "rpc/loop.h"
 #include "rpc/stream.h"
 
@@ -23,7 +24,7 @@ class BrokerSession {
 
   struct Broker {
     v1::Endpoint store;
-    std::string host;
+    rpc::Address reached;
     // How many times the worker has joined a broker.
     uint64_t join_count = 0;
     // Whether the broker's store has mirrors, as in a cluster.
@@ -40,7 +41,8 @@ class BrokerSession {
   // Call once the worker has joined the pool through the attached stream.
   void SetBroker(Broker broker);
   std::optional<Broker> broker() const;
-  // These two describe the broker that the worker joined last, even while it is disconnected.
+  // These three describe the broker that the worker joined last, even while it is disconnected.
+  Broker last_broker() const;
   bool mirrored() const;
   bool trusts_fabric() const;
 

@@ -53,7 +53,7 @@ void Membership::Schedule(absl::Duration delay, std::function<void()> action) {
 }
 
 void Membership::OpenSession(rpc::Connection& connection) {
-  broker_.host = reconnector_.host();
+  broker_.reached = reconnector_.address();
   parts_.session.Attach(
       connection.Open("encke.v1.TupleSpace.Session",
                       {.on_message = [this](const std::string& message) { Receive(message); },
@@ -97,6 +97,10 @@ void Membership::ClaimName(const v1::TransactionReply& found) {
   }
   broker_.store = description.store();
   broker_.mirrored = description.mirrored();
+  if (parts_.on_broker) {
+    const absl::Status prepared = parts_.on_broker(broker_, *self_.mutable_endpoint());
+    if (!prepared.ok()) return parts_.on_fatal(prepared);
+  }
   const auto& workers = found.results(1).tuples();
   const bool ours =
       !workers.empty() && schema::Body<v1::Worker>(workers[0]).identity() == self_.identity();

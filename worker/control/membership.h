@@ -35,6 +35,8 @@ class Membership {
     std::function<void(const absl::Status&)> on_fatal;
     // Optional. Receives the pool's ids before the worker publishes anything. An error is fatal.
     std::function<absl::Status(const std::vector<std::string>&)> on_pool;
+    // Likewise for the broker. The first time, it may change the worker's own endpoint.
+    std::function<absl::Status(const BrokerSession::Broker&, v1::Endpoint& own)> on_broker;
   };
   Membership(const Options& options, v1::Worker self, Parts parts)
       : options_(options), self_(std::move(self)), parts_(std::move(parts)) {}

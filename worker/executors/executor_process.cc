@@ -20,7 +20,7 @@ namespace {
 // larger than the text that is kept, since a write that does not fit fails as a whole.
 constexpr uint64_t kCaptureBytes = 32 * kMiB;
 constexpr Limit kErrorBytes("on errors", Limit::Unit::kBytes, 64 * kKiB);
-constexpr absl::Duration kForgetTimeout = absl::Seconds(10);
+constexpr absl::Duration kTellTimeout = absl::Seconds(10);
 constexpr absl::Duration kSpillTimeout = absl::Minutes(2);
 // Preparing, started and done. Accepting more would let an executor postpone its timeout for ever.
 constexpr int kMaxProgressFrames = 3;
@@ -154,11 +154,15 @@ void ExecutorProcess::BlameFullDisk(Stage stage, v1::Failure& failure) const {
   failure.set_log(std::move(log));
 }
 
+void ExecutorProcess::Tell(const internal::Execute& message) {
+  is_broken_ = is_broken_ || !channel_.Send(message, After(kTellTimeout)).ok();
+}
+
 void ExecutorProcess::Forget(const std::vector<std::string>& names) {
   if (!keeps_buffers_) return;
   internal::Execute message;
   message.mutable_forget()->Add(names.begin(), names.end());
-  is_broken_ |= !channel_.Send(message, After(kForgetTimeout)).ok();
+  Tell(message);
 }
 
 bool ExecutorProcess::Spill() {

@@ -76,6 +76,10 @@ class ExecutorProcess {
   // A recall of `task` kills the executor.
   Execution Execute(Task& task, const Job& job);
 
+  // Sends a message that has no answer.
+  void Tell(const internal::Execute& message);
+  // The sandbox does not let an executor pass descriptors itself.
+  Fd CopyDescriptor(int number) const { return process_.CopyDescriptor(number); }
   // Frees these buffers in the device's memory, without waiting.
   void Forget(const std::vector<std::string>& names);
   // Moves a context's arrays to the host's memory, and frees the buffers that jobs have left on the

@@ -2,6 +2,7 @@
 
 #include "base/disk.h"
 #include "base/saturating.h"
+#include "base/status.h"
 #include "proto/failure.h"
 #include "proto/names.h"
 #include "proto/runtimes.h"
@@ -74,13 +75,14 @@ std::optional<v1::Report> AttemptRunner::Prepare(Attempt& attempt) {
   return std::nullopt;
 }
 
-std::optional<v1::Report> AttemptRunner::Gather(Attempt& attempt) const {
+std::optional<v1::Report> AttemptRunner::Gather(Attempt& attempt,
+                                                InputGatherer::Preload preload) const {
   const Task& task = *attempt.task;
   JobBuffers& buffers = *attempt.buffers;
   std::optional<v1::Failure> failure;
   if (!buffers.empty()) {
     services_.prefetcher.NoteAttemptStarted(task.job_key);
-    failure = buffers.Gather();
+    failure = buffers.Gather(std::move(preload));
     services_.prefetcher.End(task.job_key, attempt.report);
   }
   attempt.gathered_at = Now();
@@ -91,12 +93,46 @@ std::optional<v1::Report> AttemptRunner::Gather(Attempt& attempt) const {
   return WithFailure(attempt.report, failure->kind(), failure->message());
 }
 
+std::optional<v1::Report> AttemptRunner::GatherToDevice(Attempt& attempt) {
+  if (found_.device.kind() != v1::Device::GPU) return Gather(attempt);
+  return Gather(attempt, std::bind_front(&AttemptRunner::Preload, this, std::ref(attempt)));
+}
+
+absl::StatusOr<v1::Arrival::DeviceCopy> AttemptRunner::Preload(Attempt& attempt, const Input& input,
+                                                               const storage::Region& region,
+                                                               const InputGatherer::Get& get) {
+  const v1::Request& request = attempt.task->job().request();
+  const bool is_large = region.bytes().size() >= InputPreloader::kMinBytes;
+  // A device that others want is not kept idle for the length of a transfer.
+  if (is_large && !attempt.turn) attempt.turn = shared_.turns.TryAcquire(request.user());
+  if (!is_large || !attempt.turn) {
+    ENCKE_TRY(get({}));
+    return v1::Arrival::DEVICE_COPY_UNSPECIFIED;
+  }
+  const uint64_t wanted_bytes = SaturatingAdd(resident_.bytes(), region.bytes().size());
+  resident_.MakeRoom(wanted_bytes, found_.device.memory_bytes());
+  resident_.set_bytes(wanted_bytes);
+  keeps_buffers_ = true;
+  const InputPreloader::Job job{*attempt.task,
+                                {request.api(), request.user()},
+                                input.array(),
+                                region,
+                                attempt.buffers->NeedsHostCopy(input)};
+  ENCKE_ASSIGN(const v1::Arrival::DeviceCopy copy, preloader_.Fetch(job, get));
+  attempt.buffers->NoteOnDevice(input, /*only_there=*/copy == v1::Arrival::DIRECT);
+  if (copy == v1::Arrival::OVERLAPPED) {
+    attempt.report.set_uploaded_bytes(attempt.report.uploaded_bytes() + region.bytes().size());
+  }
+  return copy;
+}
+
 v1::Report AttemptRunner::Run(Attempt& attempt) {
   Task& task = *attempt.task;
   const v1::Request& request = task.job().request();
   v1::Report& report = attempt.report;
   v1::Times& times = *report.mutable_times();
-  DeviceTurns::Turn turn = shared_.turns.Acquire(request.user(), task.recall().get_token());
+  DeviceTurns::Turn turn = std::move(attempt.turn);
+  if (!turn) turn = shared_.turns.Acquire(request.user(), task.recall().get_token());
   if (!turn) return report;
   times.set_wait(times.wait() + SecondsSince(attempt.gathered_at));
   const absl::Time start = Now();
@@ -107,11 +143,17 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
   if (!health_.suspect() || !schema::ServesOneProcess(found_.device)) turn.reset();
   report.set_printed(std::move(execution.printed));
   RecordRun(attempt, execution, SecondsSince(start));
-  report.set_uploaded_bytes(done.uploaded_bytes());
+  report.set_uploaded_bytes(report.uploaded_bytes() + done.uploaded_bytes());
   if (task.recalled()) return report;
 
   if (done.has_failure()) {
     v1::Failure& failure = *report.mutable_failure() = done.failure();
+    // The executor could not free memory and try again, so the next attempt decides.
+    if (attempt.buffers->any_only_on_device() &&
+        (failure.kind() == v1::Failure::LAUNCH || failure.kind() == v1::Failure::TRANSFER)) {
+      preloader_.SuspendDirect(failure.message());
+      failure.set_kind(v1::Failure::TRANSFER);
+    }
     if (task.job().implementation().ported_to() != v1::API_UNSPECIFIED) {
       failure.set_message(
           absl::StrCat("as a port to ", schema::Name(request.api()), ", ", failure.message()));

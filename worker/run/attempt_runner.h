@@ -13,6 +13,7 @@
 #include "worker/run/device_residents.h"
 #include "worker/run/device_turns.h"
 #include "worker/run/executor_pool.h"
+#include "worker/run/input_preloader.h"
 #include "worker/run/recent_products.h"
 #include "worker/run/run_sample.h"
 
@@ -26,6 +27,7 @@ struct DeviceServices {
   const TaskContext& context;
   Prefetcher& prefetcher;
   std::filesystem::path caches;
+  bool gpu_direct = false;
 };
 
 // What a device's job queue shares with its contexts.
@@ -41,6 +43,8 @@ struct Attempt {
   // Set by Prepare. It refers to the members above.
   std::unique_ptr<JobBuffers> buffers;
   absl::Time gathered_at;
+  // Held from the first preload until the attempt has run.
+  DeviceTurns::Turn turn;
 };
 
 // Used on the device's thread, except for Gather and keeps_buffers.
@@ -60,7 +64,9 @@ class AttemptRunner {
   // The steps of an attempt, in order. The first two return a report only if it must end there.
   // Prepare is called again after a wait for the inputs, since the device may have changed.
   std::optional<v1::Report> Prepare(Attempt& attempt);
-  std::optional<v1::Report> Gather(Attempt& attempt) const;
+  std::optional<v1::Report> Gather(Attempt& attempt, InputGatherer::Preload preload = {}) const;
+  // In place of Gather, on the device's thread, if Run follows at once.
+  std::optional<v1::Report> GatherToDevice(Attempt& attempt);
   v1::Report Run(Attempt& attempt);
   // In place of Run, for jobs that can share a batch. If it returns true, each has its final
   // report. Otherwise each must be run alone, which shows which of them fails or prints.
@@ -72,6 +78,9 @@ class AttemptRunner {
   bool keeps_buffers() const { return keeps_buffers_; }
 
  private:
+  absl::StatusOr<v1::Arrival::DeviceCopy> Preload(Attempt& attempt, const Input& input,
+                                                  const storage::Region& region,
+                                                  const InputGatherer::Get& get);
   // Needs a turn on the device.
   Execution ExecuteInTurn(Attempt& attempt, internal::Execute& message, absl::Duration timeout);
   // Tries once more if the executor had died before it was given the job.
@@ -88,6 +97,7 @@ class AttemptRunner {
   SharedDevice& shared_;
   std::optional<v1::Calibration> calibration_;
   ProgramFetcher programs_{services_.context};
+  InputPreloader preloader_{executors_, services_.gpu_direct};
   RecentProducts products_;
   FpgaState fpga_;
   // The kernel of the last job, if that succeeded and printed nothing.

@@ -157,7 +157,7 @@ void DeviceQueue::Advance(const std::shared_ptr<Attempt>& attempt) {
   std::optional<v1::Report> failure = runner_.Prepare(*attempt);
   if (!failure && !gathered) {
     if (!attempt->buffers->TryReserve()) return GatherInBackground(attempt);
-    failure = runner_.Gather(*attempt);
+    failure = runner_.GatherToDevice(*attempt);
   }
   Finish(*attempt, failure ? *failure : runner_.Run(*attempt));
 }
@@ -202,6 +202,7 @@ void DeviceQueue::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
 void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report, bool more_follow) {
   // Free the memory before reporting, so that it is free for the broker's next job.
   attempt.buffers.reset();
+  attempt.turn.reset();
   LogAttempt(*attempt.task, report);
   std::unique_lock lock(mutex_);
   more_follow |= queue_.size() + gathered_.size() >= kDeepQueue;

@@ -55,6 +55,17 @@ DeviceTurns::Turn DeviceTurns::Acquire(const std::string& user, const std::stop_
   return Turn(this);
 }
 
+DeviceTurns::Turn DeviceTurns::TryAcquire(const std::string& user) {
+  if (contended()) return nullptr;
+  const std::lock_guard lock(mutex_);
+  if (held_ || !waiting_.empty()) return nullptr;
+  shares_.Charge(user, 0);
+  held_ = true;
+  user_ = user;
+  since_ = Now();
+  return Turn(this);
+}
+
 void DeviceTurns::End() {
   const std::lock_guard lock(mutex_);
   const absl::Time began = std::exchange(since_, Now());

@@ -28,6 +28,8 @@ class DeviceTurns {
   // `on_wanted` is called, on any thread and under a lock, when someone waits for this turn to end.
   Turn Acquire(const std::string& user, const std::stop_token& stop,
                std::function<void()> on_wanted = nullptr);
+  // Null unless the device is free and uncontended.
+  Turn TryAcquire(const std::string& user);
   // Whether anyone has had to wait lately, so that turns should be short.
   bool contended() const;
 

@@ -74,6 +74,7 @@ std::vector<Kernel> ContextDriver::UpdateNeeds() {
   request.clear_needs();
   request.set_revision(WantedRevision());
   v1::ContextNeeds& needs = *request.mutable_needs();
+  needs.set_api(parts_.options.api);
   needs.set_bytes(parts_.log.array_bytes());
   if (!parts_.array_sizes.empty()) needs.set_largest_bytes(*parts_.array_sizes.rbegin());
   needs.set_queued_launches(parts_.log.unsent());

@@ -5,6 +5,8 @@
 
 namespace encke::kernels::to_opencl {
 
+constexpr char kGiven[] = "_given";
+
 void TranslationUnit::AddBoundParameters() {
   for (const auto& [extra, variable, path] : analysis_.bound) {
     if (variable != nullptr) {
@@ -22,6 +24,8 @@ void TranslationUnit::AddBoundParameters() {
         names_.Global("encke_" + absl::AsciiStrToLower(v1::Extra::Kind_Name(extra.kind())));
     if (extra.kind() == v1::Extra::TEXTURE) {
       hidden_.push_back({name, types_.Declare(TextureLayoutType(diag_.context()), name, {})});
+      // NVIDIA's compiler makes code that faults if a kernel passes its own struct parameter on.
+      prologue_.push_back(absl::StrCat(hidden_.back().parameter, " = ", name, kGiven, ";"));
     } else {
       const char* type = extra.kind() == v1::Extra::OFFSET ? "long " : "__global uchar* ";
       hidden_.push_back({name, type + name});
@@ -102,6 +106,7 @@ std::vector<std::string> TranslationUnit::ExtraParameters() {
   };
   for (size_t i = 0; i < analysis_.bound.size(); ++i) {
     parameters.push_back(hidden_[i].parameter);
+    if (analysis_.bound[i].extra.kind() == v1::Extra::TEXTURE) parameters.back() += kGiven;
     extras_.push_back(analysis_.bound[i].extra);
   }
   if (lanes_) {

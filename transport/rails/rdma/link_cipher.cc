@@ -33,12 +33,12 @@ absl::StatusOr<bool> MustEncrypt(Frame::Offer::Protection own, Frame::Offer::Pro
   return own == Frame::Offer::ENCRYPTED || other == Frame::Offer::ENCRYPTED;
 }
 
-LinkCipher::Sequence::Sequence(std::string secret, bool encrypts)
+LinkCipher::Gcm::Gcm(std::string secret, bool encrypts)
     : secret_(std::move(secret)), encrypts_(encrypts), context_(EVP_CIPHER_CTX_new()) {
   if (!context_) throw std::bad_alloc();
 }
 
-bool LinkCipher::Sequence::Begin(uint64_t number) {
+bool LinkCipher::Gcm::Begin(uint64_t number) {
   if (const uint64_t generation = number / kUsesPerKey; generation_ != generation) {
     generation_.reset();
     const std::string key = trust::Hmac(secret_, absl::StrCat(generation));
@@ -54,23 +54,23 @@ bool LinkCipher::Sequence::Begin(uint64_t number) {
   return EVP_CipherInit_ex(context_.get(), nullptr, nullptr, nullptr, nonce.data(), encrypts_) == 1;
 }
 
-bool LinkCipher::Sequence::Update(std::span<const char> in, char* out) {
+bool LinkCipher::Gcm::Update(std::span<const char> in, char* out) {
   int count = 0;
   return EVP_CipherUpdate(context_.get(), reinterpret_cast<unsigned char*>(out), &count,
                           trust::AsUnsigned(in.data()), static_cast<int>(in.size())) == 1;
 }
 
-bool LinkCipher::Sequence::End() {
+bool LinkCipher::Gcm::End() {
   // GCM has no padding, so nothing is written here.
   unsigned char unused = 0;
   int count = 0;
   return EVP_CipherFinal_ex(context_.get(), &unused, &count) == 1;
 }
 
-absl::Status LinkCipher::Sequence::Encrypt(std::span<const char> plain, std::span<char> wire,
-                                           std::span<char> tag) {
+absl::Status LinkCipher::Gcm::Encrypt(uint64_t number, std::span<const char> plain,
+                                      std::span<char> wire, std::span<char> tag) {
   const auto failure = [] { return absl::InternalError("OpenSSL cannot encrypt with AES-GCM"); };
-  if (!Begin(next_++)) return failure();
+  if (!Begin(number)) return failure();
   Scratch scratch;
   for (size_t offset = 0; offset < plain.size(); offset += scratch.size()) {
     const size_t count = std::min(scratch.size(), plain.size() - offset);
@@ -84,9 +84,9 @@ absl::Status LinkCipher::Sequence::Encrypt(std::span<const char> plain, std::spa
   return absl::OkStatus();
 }
 
-bool LinkCipher::Sequence::Decrypt(uint64_t number, std::span<const char> tag,
-                                   std::span<const char> wire, std::span<char> plain) {
-  if (number < next_ || tag.size() != kTagBytes || !Begin(number)) return false;
+bool LinkCipher::Gcm::Decrypt(uint64_t number, std::span<const char> tag,
+                              std::span<const char> wire, std::span<char> plain) {
+  if (tag.size() != kTagBytes || !Begin(number)) return false;
   Scratch scratch;
   for (size_t offset = 0; offset < wire.size(); offset += scratch.size()) {
     const size_t count = std::min(scratch.size(), wire.size() - offset);
@@ -94,12 +94,9 @@ bool LinkCipher::Sequence::Decrypt(uint64_t number, std::span<const char> tag,
     if (!Update(std::span(scratch).first(count), &plain[offset])) return false;
   }
   std::ranges::copy(tag, scratch.begin());
-  if (EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, kTagBytes, scratch.data()) != 1 ||
-      !End()) {
-    return false;
-  }
-  next_ = number + 1;
-  return true;
+  return EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, kTagBytes, scratch.data()) ==
+             1 &&
+         End();
 }
 
 absl::StatusOr<std::unique_ptr<LinkCipher>> LinkCipher::Create(const TlsStream& tls) {
@@ -107,7 +104,7 @@ absl::StatusOr<std::unique_ptr<LinkCipher>> LinkCipher::Create(const TlsStream& 
     const std::string sender = sent == tls.is_caller() ? "caller" : "node";
     ENCKE_ASSIGN(std::string messages, tls.ExportSecret(sender + " messages"));
     ENCKE_ASSIGN(std::string chunks, tls.ExportSecret(sender + " chunks"));
-    return Direction{{std::move(messages), sent}, {std::move(chunks), sent}};
+    return Direction{{std::move(messages), sent}, std::move(chunks)};
   };
   ENCKE_ASSIGN(Direction sent, direction(true));
   ENCKE_ASSIGN(Direction received, direction(false));
@@ -115,29 +112,34 @@ absl::StatusOr<std::unique_ptr<LinkCipher>> LinkCipher::Create(const TlsStream& 
 }
 
 absl::Status LinkCipher::EncryptMessage(std::span<const char> plain, std::span<char> wire) {
-  return sent_.messages.Encrypt(plain, wire, wire.last(kTagBytes));
+  return sent_.messages.Encrypt(sent_.next_message++, plain, wire, wire.last(kTagBytes));
 }
 
 absl::Status LinkCipher::DecryptMessage(std::span<const char> wire, std::span<char> plain) {
-  Sequence& messages = received_.messages;
-  if (wire.size() < kTagBytes || !messages.Decrypt(messages.next(), wire.last(kTagBytes),
-                                                   wire.first(wire.size() - kTagBytes), plain)) {
+  if (wire.size() < kTagBytes ||
+      !received_.messages.Decrypt(received_.next_message, wire.last(kTagBytes),
+                                  wire.first(wire.size() - kTagBytes), plain)) {
     return NotAuthentic("a message");
   }
+  ++received_.next_message;
   return absl::OkStatus();
 }
 
 absl::Status LinkCipher::EncryptChunk(std::span<const char> plain, std::span<char> wire,
                                       Frame::Chunk& notice) {
-  notice.set_number(sent_.chunks.next());
+  notice.set_number(next_chunk_++);
   notice.mutable_tag()->resize(kTagBytes);
-  return sent_.chunks.Encrypt(plain, wire, *notice.mutable_tag());
+  return Gcm(sent_.chunk_secret, /*encrypts=*/true)
+      .Encrypt(notice.number(), plain, wire, *notice.mutable_tag());
 }
 
 absl::Status LinkCipher::DecryptChunk(const Frame::Chunk& notice, std::span<const char> wire,
-                                      std::span<char> plain) {
-  const bool authentic = received_.chunks.Decrypt(notice.number(), notice.tag(), wire, plain);
-  return authentic ? absl::OkStatus() : NotAuthentic("a chunk");
+                                      std::span<char> plain) const {
+  const bool authentic = Gcm(received_.chunk_secret, /*encrypts=*/false)
+                             .Decrypt(notice.number(), notice.tag(), wire, plain);
+  if (authentic) return absl::OkStatus();
+  std::memset(plain.data(), 0, plain.size());
+  return NotAuthentic("a chunk");
 }
 
 }  // namespace encke::transport

@@ -7,6 +7,7 @@
 
 #include <openssl/evp.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -38,22 +39,23 @@ class LinkCipher {
   absl::Status EncryptMessage(std::span<const char> plain, std::span<char> wire);
   absl::Status DecryptMessage(std::span<const char> wire, std::span<char> plain);
 
-  // `wire` is as long as `plain`, and the chunk's number and tag travel in `notice`. A receiver may
-  // skip chunks, but cannot decrypt an earlier one.
+  // `wire` is as long as `plain`. The chunk's number and tag go in `notice`, which must travel in a
+  // message: that is what keeps a chunk from being replayed. A chunk that is not authentic leaves
+  // zeros in `plain`. Many threads may call these at once.
   absl::Status EncryptChunk(std::span<const char> plain, std::span<char> wire,
                             Frame::Chunk& notice);
   absl::Status DecryptChunk(const Frame::Chunk& notice, std::span<const char> wire,
-                            std::span<char> plain);
+                            std::span<char> plain) const;
 
  private:
-  // The cipher state for the messages, or the chunks, of one direction.
-  class Sequence {
+  // AES-GCM under one secret, for one thread. No `number` may be encrypted twice under a secret.
+  class Gcm {
    public:
-    Sequence(std::string secret, bool encrypts);
+    Gcm(std::string secret, bool encrypts);
 
-    uint64_t next() const { return next_; }
-    absl::Status Encrypt(std::span<const char> plain, std::span<char> wire, std::span<char> tag);
-    // Returns whether the ciphertext is authentic and `number` is at least next().
+    absl::Status Encrypt(uint64_t number, std::span<const char> plain, std::span<char> wire,
+                         std::span<char> tag);
+    // Returns whether the ciphertext is authentic.
     bool Decrypt(uint64_t number, std::span<const char> tag, std::span<const char> wire,
                  std::span<char> plain);
 
@@ -67,12 +69,12 @@ class LinkCipher {
     UniqueHandle<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_;
     // The key that `context_` holds, as number / kUsesPerKey.
     std::optional<uint64_t> generation_;
-    uint64_t next_ = 0;
   };
 
   struct Direction {
-    Sequence messages;
-    Sequence chunks;
+    Gcm messages;
+    std::string chunk_secret;
+    uint64_t next_message = 0;
   };
 
   LinkCipher(Direction sent, Direction received)
@@ -80,6 +82,7 @@ class LinkCipher {
 
   Direction sent_;
   Direction received_;
+  std::atomic<uint64_t> next_chunk_ = 0;
 };
 
 }  // namespace encke::transport

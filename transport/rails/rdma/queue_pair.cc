@@ -94,14 +94,15 @@ absl::Status QueuePair::Open() {
   return absl::OkStatus();
 }
 
-absl::Status QueuePair::Connect(const Frame::Offer& other, LinkCipher* cipher) {
+absl::Status QueuePair::Connect(const Frame::Offer& other, const ibv_ah_attr& address,
+                                LinkCipher* cipher) {
   cipher_ = cipher;
   const auto reads = static_cast<uint8_t>(std::min(offer_.reads(), other.reads()));
   ibv_qp_attr receiving{.qp_state = IBV_QPS_RTR,
                         .path_mtu = static_cast<ibv_mtu>(std::min(offer_.mtu(), other.mtu())),
                         .rq_psn = other.first_packet(),
                         .dest_qp_num = other.queue_pair(),
-                        .ah_attr = path_.address,
+                        .ah_attr = address,
                         .max_dest_rd_atomic = reads};
   ENCKE_TRY(Modify(receiving, IBV_QP_PATH_MTU | IBV_QP_RQ_PSN | IBV_QP_DEST_QPN | IBV_QP_AV |
                                   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));

@@ -33,7 +33,7 @@ class QueuePair {
  public:
   // READs and WRITEs are split into pieces, whose completions show that a slow path is alive.
   static constexpr uint64_t kPieceBytes = 256 * 1024;
-  static constexpr size_t kMaxWindow = 4;
+  static constexpr size_t kMaxWindow = 8;
 
   // Posts every receive buffer, so that the other end may send as soon as it has connected.
   static absl::StatusOr<std::unique_ptr<QueuePair>> Create(const RdmaPath& path);
@@ -44,7 +44,7 @@ class QueuePair {
   // This end's offer. RdmaLink adds the slots and the protection.
   const Frame::Offer& offer() const { return offer_; }
   // Unless `cipher` is null, it encrypts every message, and outlives the queue pair.
-  absl::Status Connect(const Frame::Offer& other, LinkCipher* cipher);
+  absl::Status Connect(const Frame::Offer& other, const ibv_ah_attr& address, LinkCipher* cipher);
 
   // Whether the other end has a receive posted, so that it will not answer "receiver not ready".
   bool CanSend() const;

@@ -1,20 +1,13 @@
 #include "transport/rails/rdma/rdma_device.h"
 
-#include <netinet/in.h>
-
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 #include <map>
 
-#include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "transport/rails/rdma/rdma_ports.h"
 
 namespace encke::transport {
-namespace {
 
-// Returns the GIDs of all ports. Their indexes change when addresses are added or removed.
 std::vector<ibv_gid_entry> GidsOf(ibv_context* context) {
   for (size_t capacity = 64; capacity <= 64 * 1024; capacity *= 4) {
     std::vector<ibv_gid_entry> entries(capacity);
@@ -26,61 +19,8 @@ std::vector<ibv_gid_entry> GidsOf(ibv_context* context) {
   return {};
 }
 
-// On Ethernet each IP address has a GID, beside the link-local one that a port always has.
-bool HasAddress(ibv_context* context, uint8_t port, const ibv_port_attr& attributes) {
-  if (attributes.link_layer != IBV_LINK_LAYER_ETHERNET) return true;
-  return std::ranges::any_of(GidsOf(context), [port](const ibv_gid_entry& entry) {
-    return entry.port_num == port &&
-           !IN6_IS_ADDR_LINKLOCAL(reinterpret_cast<const in6_addr*>(entry.gid.raw));
-  });
-}
-
-void SurveyPorts(ibv_device* device, std::vector<std::string>& faults) {
-  const std::string name = ibv_get_device_name(device);
-  if (device->transport_type != IBV_TRANSPORT_IB) {
-    faults.push_back(name + " is neither InfiniBand nor RoCE");
-    return;
-  }
-  const UniqueHandle<ibv_context, ibv_close_device> context(ibv_open_device(device));
-  ibv_device_attr limits{};
-  if (!context || ibv_query_device(context.get(), &limits) != 0) {
-    faults.emplace_back(SystemError(name, " cannot be opened").message());
-    return;
-  }
-  for (int port = 1; port <= limits.phys_port_cnt; ++port) {
-    const std::string label = limits.phys_port_cnt == 1 ? name : absl::StrCat(name, "/", port);
-    ibv_port_attr attributes{};
-    if (ibv_query_port(context.get(), port, &attributes) != 0 ||
-        attributes.state != IBV_PORT_ACTIVE) {
-      faults.push_back(label + " is down");
-    } else if (!HasAddress(context.get(), port, attributes)) {
-      faults.push_back(label + " has no IP address");
-    }
-  }
-}
-
-}  // namespace
-
-bool HostHasRdma() {
-  std::error_code error;
-  return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error;
-}
-
-std::vector<std::string> UnusableRdmaPorts() {
-  int count = 0;
-  const UniqueHandle<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
-  if (!devices || count == 0) {
-    return {"libibverbs finds no device; it needs ibverbs-providers and /dev/infiniband"};
-  }
-  std::vector<std::string> faults;
-  for (ibv_device* device : std::span(devices.get(), count)) SurveyPorts(device, faults);
-  return faults;
-}
-
-absl::Status WithUnusablePorts(const absl::Status& failure) {
-  const std::vector<std::string> faults = UnusableRdmaPorts();
-  if (faults.empty()) return failure;
-  return {failure.code(), absl::StrCat(failure.message(), ", and ", absl::StrJoin(faults, ", "))};
+std::string PortName(ibv_device* device, int port) {
+  return absl::StrCat(ibv_get_device_name(device), port == 1 ? "" : absl::StrCat("/", port));
 }
 
 absl::StatusOr<std::shared_ptr<RdmaDevice>> RdmaDevice::For(ibv_context* context) {

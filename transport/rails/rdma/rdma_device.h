@@ -14,6 +14,10 @@
 
 namespace encke::transport {
 
+// Returns the GIDs of all ports. Their indexes change when addresses are added or removed.
+std::vector<ibv_gid_entry> GidsOf(ibv_context* context);
+std::string PortName(ibv_device* device, int port);
+
 // Appends this host's unusable RDMA ports, if any, to the message of a failure to connect.
 absl::Status WithUnusablePorts(const absl::Status& failure);
 

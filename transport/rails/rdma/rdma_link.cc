@@ -13,9 +13,13 @@ namespace {
 constexpr uint64_t kMinDirectBytes = 256 * kKiB;
 
 // A link takes at most a quarter of the memlock limit, which leaves some for other links.
-size_t SlotsWithinLimit() {
+size_t SlotsFor(const ibv_port_attr& port) {
+  // A port with one lane of under 25 Gb/s is kept busy by fewer chunks, and then loses fewer.
+  constexpr uint8_t kOneLane = 1;
+  constexpr uint8_t kLaneOf25Gbps = 32;
+  const bool is_slow = port.active_width == kOneLane && port.active_speed < kLaneOf25Gbps;
   const uint64_t fit = MemlockLimitBytes().value_or(UINT64_MAX) / 4 / kBlockBytes;
-  return std::clamp<uint64_t>(fit, 1, QueuePair::kMaxWindow);
+  return std::clamp<uint64_t>(fit, 1, QueuePair::kMaxWindow / (is_slow ? 2 : 1));
 }
 
 }  // namespace
@@ -37,7 +41,7 @@ absl::StatusOr<bool> RdmaLink::Open(size_t max_slots, int slot_access) {
     return absl::UnavailableError(
         absl::StrCat("the device moves only ", FormatBytes(port.max_msg_sz), " at a time"));
   }
-  for (window_ = std::min(max_slots, SlotsWithinLimit());; window_ /= 2) {
+  for (window_ = std::min(max_slots, SlotsFor(port));; window_ /= 2) {
     absl::StatusOr<LockedMemory> slots =
         LockedMemory::Create(path_.device, window_ * kBlockBytes, slot_access);
     if (!slots.ok() && window_ == 1) return slots.status();
@@ -49,14 +53,17 @@ absl::StatusOr<bool> RdmaLink::Open(size_t max_slots, int slot_access) {
   return true;
 }
 
-void RdmaLink::SendOffer(RemoteMemory slots) {
-  Frame frame;
-  Frame::Offer& offer = *frame.mutable_offer();
-  offer = queues_->offer();
+Frame::Offer RdmaLink::MakeOffer() const {
+  Frame::Offer offer = queues_->offer();
   offer.set_slots(window_);
-  offer.set_slots_address(slots.address);
-  offer.set_slots_key(slots.key);
   offer.set_protection(protection());
+  offer.set_needs_grh(path_.address.is_global != 0);
+  return offer;
+}
+
+void RdmaLink::SendOffer(Frame::Offer offer) {
+  Frame frame;
+  *frame.mutable_offer() = std::move(offer);
   SendOnSocket(frame);
 }
 
@@ -65,14 +72,14 @@ Frame::Offer::Protection RdmaLink::protection() const {
   return trusts_fabric_ ? Frame::Offer::TRUSTED : Frame::Offer::ENCRYPTED;
 }
 
-absl::Status RdmaLink::Connect(const Frame::Offer& other) {
+absl::Status RdmaLink::Connect(const Frame::Offer& other, const Frame::Offer& nodes) {
   if (other.slots() == 0) return absl::DataLossError("the other end speaks another protocol");
   window_ = std::min<size_t>(window_, other.slots());
   ENCKE_ASSIGN(const bool encrypted, MustEncrypt(protection(), other.protection()));
   if (encrypted) {
     ENCKE_ASSIGN(cipher_, LinkCipher::Create(*tls()));
   }
-  return queues_->Connect(other, cipher_.get());
+  return queues_->Connect(other, AgreedAddress(path_.address, other, nodes), cipher_.get());
 }
 
 void RdmaLink::Watch(Poller& poller) {
@@ -114,9 +121,16 @@ bool RdmaLink::Probe() {
   return answered.value_or(false);
 }
 
+void RdmaLink::BeginTransfer(const TransferMemory& memory) {
+  memory_ = memory;
+  if (memory_.registrations == nullptr) memory_.registrations = &temporary_;
+}
+
 void RdmaLink::EndTransfer() {
   memory_ = {};
-  buffer_registration_.reset();
+  in_use_.clear();
+  temporary_.Clear();
+  device_registration_.reset();
   written_.clear();
 }
 
@@ -130,42 +144,74 @@ std::span<char> RdmaLink::StagingBuffer(const Frame::Chunk& chunk) {
   return cipher_ ? StreamLink::StagingBuffer(chunk) : Slot(chunk);
 }
 
-const Registration* RdmaLink::BufferRegistration(int access) {
-  if (cipher_ || memory_.memory.size() < kMinDirectBytes) return nullptr;
-  if (!buffer_registration_) {
-    buffer_registration_ =
-        memory_.registrations != nullptr
-            ? memory_.registrations->FindOrAdd(path_.device, memory_.memory, access)
-            : Registration::OfBuffer(path_.device, memory_.memory, access);
+std::span<const char> RdmaLink::PieceAt(uint64_t offset) const {
+  if (cipher_ || memory_.memory.size() < kMinDirectBytes || !BufferAccess(memory_.is_source)) {
+    return {};
   }
-  return buffer_registration_->get();
+  const std::span rest = memory_.memory.subspan(offset / kRegistrationBytes * kRegistrationBytes);
+  return rest.first(std::min<uint64_t>(rest.size(), kRegistrationBytes));
 }
 
-absl::StatusOr<RdmaLink::RegisteredChunk> RdmaLink::PrepareForNic(Frame::Chunk& chunk,
-                                                                  std::span<const char> bytes,
-                                                                  int access) {
-  if (const Registration* direct = BufferRegistration(access))
-    return RegisteredChunk{bytes, *direct};
+std::shared_ptr<Registration> RdmaLink::RegistrationAt(uint64_t offset) {
+  const std::span<const char> piece = PieceAt(offset);
+  if (piece.empty()) return nullptr;
+  return memory_.registrations->FindOrAdd(path_.device, piece,
+                                          BufferAccess(memory_.is_source).value_or(0));
+}
+
+bool RdmaLink::MovesInPlace(uint64_t offset) const {
+  if (memory_.dma_buf >= 0 && !cipher_) return true;
+  const std::span<const char> piece = PieceAt(offset);
+  return !piece.empty() && memory_.registrations->Find(*path_.device, piece,
+                                                       BufferAccess(memory_.is_source).value_or(0));
+}
+
+const Registration* RdmaLink::BufferRegistration(const Frame::Chunk& chunk) {
+  return in_use_.insert(RegistrationAt(chunk.offset())).first->get();
+}
+
+const Registration* RdmaLink::DeviceRegistration(const Frame::Chunk& chunk) {
+  if (cipher_ || memory_.dma_buf < 0 || chunk.size_bytes() != kBlockBytes) return nullptr;
+  if (!device_registration_) {
+    device_registration_ = Registration::OfDmaBuf(
+        path_.device, memory_.dma_buf,
+        memory_.memory.first(memory_.memory.size() / kBlockBytes * kBlockBytes));
+  }
+  return device_registration_->get();
+}
+
+absl::StatusOr<std::span<const char>> RdmaLink::StageChunk(Frame::Chunk& chunk,
+                                                           std::span<const char> bytes) {
+  if (RegistrationAt(chunk.offset())) return bytes;
   const std::span<char> slot = Slot(chunk);
   if (cipher_) {
     ENCKE_TRY(cipher_->EncryptChunk(bytes, slot, chunk));
   } else if (slot.data() != bytes.data()) {
     std::memcpy(slot.data(), bytes.data(), bytes.size());
   }
-  return RegisteredChunk{slot, *slots_->registration};
+  return slot;
+}
+
+absl::StatusOr<RdmaLink::RegisteredChunk> RdmaLink::InRegisteredMemory(
+    const Frame::Chunk& chunk, std::span<const char> staged) {
+  if (staged.data() == Slot(chunk).data()) return RegisteredChunk{staged, *slots_->registration};
+  if (const Registration* direct = BufferRegistration(chunk))
+    return RegisteredChunk{staged, *direct};
+  return absl::UnavailableError("the buffer's memory was replaced while it was being sent");
 }
 
 Link::Event RdmaLink::DeliverNext(std::deque<NicChunk>& chunks) {
-  const NicChunk chunk = std::move(chunks.front());
+  NicChunk chunk = std::move(chunks.front());
   chunks.pop_front();
-  const uint64_t ticket = chunk.notice.ticket();
-  if (!cipher_) return ReceivedChunk{ticket, chunk.bytes, chunk.in_place};
-  // Do not decrypt into the sink, which must never hold unauthenticated bytes.
-  const std::span<char> plain = StagingBuffer(chunk.notice);
-  const absl::Status decrypted = cipher_->DecryptChunk(chunk.notice, chunk.bytes, plain);
-  if (decrypted.ok()) return ReceivedChunk{ticket, plain, /*in_place=*/false};
-  Fail(decrypted);
-  return {};
+  ReceivedChunk received{.ticket = chunk.notice.ticket(),
+                         .bytes = chunk.bytes,
+                         .in_place = chunk.in_place,
+                         .on_device = chunk.on_device};
+  if (cipher_) {
+    received.decrypt =
+        std::bind_front(&LinkCipher::DecryptChunk, cipher_.get(), chunk.notice, chunk.bytes);
+  }
+  return received;
 }
 
 }  // namespace encke::transport

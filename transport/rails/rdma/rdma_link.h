@@ -11,6 +11,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "transport/rails/rdma/link_cipher.h"
@@ -26,6 +27,7 @@ class RdmaLink : public StreamLink {
   Transport transport() const override { return v1::Traffic::RDMA; }
   std::string address() const override { return other_.host(); }
   size_t window() const override { return window_; }
+  bool concurrent() const override { return true; }
 
   void Watch(Poller& poller) override;
   Event Next() override;
@@ -33,52 +35,65 @@ class RdmaLink : public StreamLink {
   bool ready() const override { return connected_ && health().ok() && queues_->CanSend(); }
   void Send(const Frame& frame) override { Fail(queues_->Send(frame)); }
 
-  void BeginTransfer(const TransferMemory& memory) override { memory_ = memory; }
+  void BeginTransfer(const TransferMemory& memory) override;
   void EndTransfer() override;
   // The chunk's slot, or on an encrypted link, memory that no NIC can reach.
   std::span<char> StagingBuffer(const Frame::Chunk& chunk) override;
+  bool MovesInPlace(uint64_t offset) const override;
+  void RegisterAhead(uint64_t offset) override { RegistrationAt(offset); }
+  // Copies the chunk into its slot, unless the source can be registered. On an encrypted link the
+  // copy is ciphertext, and `chunk` gets its tag.
+  absl::StatusOr<std::span<const char>> StageChunk(Frame::Chunk& chunk,
+                                                   std::span<const char> bytes) override;
 
  protected:
-  RdmaLink(Fd socket, bool connecting, const SocketAddress& other, const TlsContextPtr& tls)
-      : StreamLink(std::move(socket), connecting, tls), other_(other) {}
+  RdmaLink(Fd socket, std::optional<Preamble> dialed, const SocketAddress& other,
+           const TlsContextPtr& tls)
+      : StreamLink(std::move(socket), std::move(dialed), tls), other_(other) {}
 
   // A chunk that the NIC has written, or is about to write, to the sink or to a slot.
   struct NicChunk {
     Frame::Chunk notice;
     std::span<const char> bytes;
     bool in_place;
+    bool on_device = false;
   };
 
   // Advances the link's setup without blocking.
   virtual absl::Status SetUp() = 0;
   virtual Event ReadDone() { return {}; }
+  // The ibv_access_flags that this end needs on its source or its sink. Unset if the NIC must not
+  // touch that memory.
+  virtual std::optional<int> BufferAccess(bool is_source) const = 0;
 
   bool socket_ready() const { return StreamLink::ready(); }
   void SendOnSocket(const Frame& frame) { StreamLink::Send(frame); }
   // Creates up to `max_slots` slots and the queue pair. Returns false until the route is resolved.
   absl::StatusOr<bool> Open(size_t max_slots, int slot_access);
-  void SendOffer(RemoteMemory slots);
-  absl::Status Connect(const Frame::Offer& other);
+  Frame::Offer MakeOffer() const;
+  void SendOffer(Frame::Offer offer);
+  // `nodes` is the node's offer, which is `other` on the caller.
+  absl::Status Connect(const Frame::Offer& other, const Frame::Offer& nodes);
   // Whether the link could be encrypted, but is not, because both ends trust the fabric.
   bool is_trusted() const { return tls() && connected_ && !cipher_; }
-  // The registration of the transfer's memory, or null if its chunks must go through the slots.
-  const Registration* BufferRegistration(int access);
+  // These two return null if the chunk cannot go there directly. A result lasts for the transfer.
+  const Registration* BufferRegistration(const Frame::Chunk& chunk);
+  const Registration* DeviceRegistration(const Frame::Chunk& chunk);
   struct RegisteredChunk {
     std::span<const char> bytes;
     const Registration& registration;
   };
-  // Returns a chunk's bytes in registered memory, copying them into its slot if need be. On an
-  // encrypted link the copy is ciphertext, and `chunk` gets its tag.
-  absl::StatusOr<RegisteredChunk> PrepareForNic(Frame::Chunk& chunk, std::span<const char> bytes,
-                                                int access);
-  // Pops a chunk and returns it in plaintext. A chunk that is not authentic fails the link instead.
+  // `staged` comes from StageChunk.
+  absl::StatusOr<RegisteredChunk> InRegisteredMemory(const Frame::Chunk& chunk,
+                                                     std::span<const char> staged);
   Event DeliverNext(std::deque<NicChunk>& chunks);
   std::span<char> Slot(const Frame::Chunk& chunk) const;
   uint64_t SlotOffset(uint64_t ticket) const;
 
   // In this order, so that the queue pair is destroyed before the memory that it accesses.
   std::optional<LockedMemory> slots_;
-  std::optional<std::shared_ptr<Registration>> buffer_registration_;
+  std::set<std::shared_ptr<Registration>> in_use_;
+  std::optional<std::shared_ptr<Registration>> device_registration_;
   std::unique_ptr<LinkCipher> cipher_;
   std::unique_ptr<QueuePair> queues_;
   size_t window_ = 0;
@@ -92,12 +107,17 @@ class RdmaLink : public StreamLink {
 
  private:
   Frame::Offer::Protection protection() const;
+  // The piece of the transfer's memory that holds this offset. Empty if it is not to be registered.
+  std::span<const char> PieceAt(uint64_t offset) const;
+  std::shared_ptr<Registration> RegistrationAt(uint64_t offset);
 
   const SocketAddress other_;
   std::optional<RdmaRoute> route_;
   RdmaPath path_;
   std::shared_ptr<EventFd> port_event_;
   TransferMemory memory_;
+  // For memory that comes without a cache of its own. What the NIC may access is also in `in_use_`.
+  Registrations temporary_;
 };
 
 }  // namespace encke::transport

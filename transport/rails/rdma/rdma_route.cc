@@ -35,8 +35,8 @@ absl::StatusOr<RdmaRoute> RdmaRoute::Create() {
 
 absl::StatusOr<RdmaRoute> RdmaRoute::Begin(const SocketAddress& from, const SocketAddress& to) {
   ENCKE_ASSIGN(RdmaRoute route, Create());
-  if (rdma_resolve_addr(route.id_.get(), from.WithoutPort().get(), to.get(),
-                        kResolveMilliseconds) != 0) {
+  if (rdma_resolve_addr(route.id_.get(), from.OnPort(0).get(), to.get(), kResolveMilliseconds) !=
+      0) {
     return NoDeviceReaches(errno);
   }
   return route;
@@ -63,26 +63,40 @@ absl::StatusOr<RdmaPath> RdmaRoute::ResolvedPath() const {
   ENCKE_ASSIGN(path.device, RdmaDevice::For(id_->verbs));
   ENCKE_ASSIGN(const ibv_port_attr port, path.device->QueryPort(id_->port_num));
   ENCKE_ASSIGN(const uint8_t gid_index, path.device->IndexOf(record.sgid, id_->port_num));
-  path.address = {.grh = {.dgid = record.dgid,
-                          .flow_label = be32toh(record.flow_label),
-                          .sgid_index = gid_index,
-                          .hop_limit = record.hop_limit,
-                          .traffic_class = record.traffic_class},
-                  .dlid = be16toh(record.dlid),
-                  .sl = record.sl,
-                  .is_global = port.link_layer == IBV_LINK_LAYER_ETHERNET || record.hop_limit > 1,
-                  .port_num = id_->port_num};
+  path.address = AddressOf(record, port);
+  path.address.grh.sgid_index = gid_index;
+  path.address.port_num = id_->port_num;
   path.mtu = std::min(static_cast<ibv_mtu>(record.mtu), port.active_mtu);
   path.partition_index = std::max(ibv_get_pkey_index(id_->verbs, id_->port_num, record.pkey), 0);
   return path;
 }
 
-absl::StatusOr<bool> MayBeOnRdmaDevice(const SocketAddress& at) {
-  if (at.is_wildcard()) return true;
-  ENCKE_ASSIGN(const RdmaRoute probe, RdmaRoute::Create());
-  if (rdma_bind_addr(probe.id_.get(), at.get()) == 0) return probe.id_->verbs != nullptr;
-  const std::optional<Interface> interface = InterfaceWith(at);
-  return interface && !interface->is_up;
+absl::StatusOr<std::string> RdmaRoute::PortWith(const SocketAddress& at) {
+  ENCKE_ASSIGN(const RdmaRoute probe, Create());
+  const rdma_cm_id& id = *probe.id_;
+  if (rdma_bind_addr(probe.id_.get(), at.OnPort(0).get()) != 0 || id.verbs == nullptr) return "";
+  return PortName(id.verbs->device, id.port_num);
+}
+
+ibv_ah_attr AddressOf(const ibv_sa_path_rec& record, const ibv_port_attr& port) {
+  // A virtual function on InfiniBand shares its LID, so only the global header tells it apart.
+  const bool global = port.link_layer == IBV_LINK_LAYER_ETHERNET || record.hop_limit > 1 ||
+                      (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
+  return {.grh = {.dgid = record.dgid,
+                  .flow_label = be32toh(record.flow_label),
+                  .hop_limit = std::max<uint8_t>(record.hop_limit, 1),
+                  .traffic_class = record.traffic_class},
+          .dlid = be16toh(record.dlid),
+          .sl = record.sl,
+          .is_global = global};
+}
+
+ibv_ah_attr AgreedAddress(ibv_ah_attr own, const v1::DataFrame::Offer& other,
+                          const v1::DataFrame::Offer& nodes) {
+  if (other.needs_grh()) own.is_global = 1;
+  if (nodes.has_traffic_class()) own.grh.traffic_class = nodes.traffic_class();
+  if (nodes.has_service_level()) own.sl = nodes.service_level();
+  return own;
 }
 
 }  // namespace encke::transport

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "encke/v1/transport.pb.h"
 #include "transport/rails/rdma/rdma_device.h"
 #include "transport/rails/sockets.h"
 
@@ -20,6 +21,12 @@ struct RdmaPath {
   uint16_t partition_index = 0;
 };
 
+// The address vector for a path record, from this port.
+ibv_ah_attr AddressOf(const ibv_sa_path_rec& record, const ibv_port_attr& port);
+// Adds what the other end needs, and what the node's operator has chosen.
+ibv_ah_attr AgreedAddress(ibv_ah_attr own, const v1::DataFrame::Offer& other,
+                          const v1::DataFrame::Offer& nodes);
+
 // One asynchronous lookup. Each link makes its own, since GID indexes change when a port flaps.
 class RdmaRoute {
  public:
@@ -28,10 +35,10 @@ class RdmaRoute {
   void Watch(Poller& poller) { poller.Watch(channel_->fd, POLLIN, has_event_); }
   // Returns nullopt while the lookup is in progress.
   absl::StatusOr<std::optional<RdmaPath>> Advance();
+  // The port that has this address, as "mlx5_0" or "mlx4_0/2". Empty if it is on none.
+  static absl::StatusOr<std::string> PortWith(const SocketAddress& at);
 
  private:
-  friend absl::StatusOr<bool> MayBeOnRdmaDevice(const SocketAddress& at);
-
   static absl::StatusOr<RdmaRoute> Create();
   absl::StatusOr<RdmaPath> ResolvedPath() const;
 
@@ -39,8 +46,5 @@ class RdmaRoute {
   UniqueHandle<rdma_cm_id, rdma_destroy_id> id_;
   bool has_event_ = false;
 };
-
-// Also true for a wildcard and for an interface that is down, where the answer cannot be known.
-absl::StatusOr<bool> MayBeOnRdmaDevice(const SocketAddress& at);
 
 }  // namespace encke::transport

@@ -18,6 +18,10 @@ namespace {
 // Buffers leave this much of the memlock limit for links' slots, without which RDMA cannot work.
 constexpr uint64_t kReservedForLinksBytes = 64 * kMiB;
 
+// Lets a NIC's writes pass each other on PCIe, without which some hosts reach half of line rate. A
+// completion still comes after them all. A device that lacks this ignores it.
+constexpr unsigned kRelaxedOrdering = IBV_ACCESS_RELAXED_ORDERING;
+
 // The memlock limit is per process, and each registration counts in full, even if they overlap.
 std::atomic<uint64_t> registered_bytes = 0;
 
@@ -40,9 +44,10 @@ std::optional<uint64_t> MemlockLimitBytes() {
 absl::StatusOr<std::shared_ptr<Registration>> Registration::Create(
     std::shared_ptr<RdmaDevice> device, std::span<const char> memory, int access) {
   ibv_mr* region = ibv_reg_mr(device->domain(), const_cast<char*>(memory.data()), memory.size(),
-                              static_cast<unsigned>(access));
+                              static_cast<unsigned>(access) | kRelaxedOrdering);
   if (region != nullptr) {
-    return std::shared_ptr<Registration>(new Registration(std::move(device), region, access));
+    return std::shared_ptr<Registration>(
+        new Registration(std::move(device), region, access, memory.size()));
   }
   if (errno != ENOMEM && errno != EPERM) return SystemError("cannot register memory");
   rlimit limit{};
@@ -62,38 +67,74 @@ std::shared_ptr<Registration> Registration::OfBuffer(std::shared_ptr<RdmaDevice>
   return Create(std::move(device), memory, access).value_or(nullptr);
 }
 
-Registration::Registration(std::shared_ptr<RdmaDevice> device, ibv_mr* region, int access)
-    : device_(std::move(device)), region_(region), access_(access) {
-  registered_bytes += region_->length;
+std::shared_ptr<Registration> Registration::OfDmaBuf(std::shared_ptr<RdmaDevice> device,
+                                                     int dma_buf, std::span<const char> addresses) {
+  ibv_mr* region = ibv_reg_dmabuf_mr(device->domain(), /*offset=*/0, addresses.size(),
+                                     reinterpret_cast<uintptr_t>(addresses.data()), dma_buf,
+                                     IBV_ACCESS_LOCAL_WRITE | kRelaxedOrdering);
+  if (region == nullptr) return nullptr;
+  return std::shared_ptr<Registration>(
+      new Registration(std::move(device), region, IBV_ACCESS_LOCAL_WRITE, /*locked_bytes=*/0));
+}
+
+Registration::Registration(std::shared_ptr<RdmaDevice> device, ibv_mr* region, int access,
+                           uint64_t locked_bytes)
+    : device_(std::move(device)), region_(region), access_(access), locked_bytes_(locked_bytes) {
+  registered_bytes += locked_bytes_;
 }
 
 Registration::~Registration() {
-  registered_bytes -= region_->length;
+  registered_bytes -= locked_bytes_;
   ibv_dereg_mr(region_);
 }
 
-bool Registration::Allows(const RdmaDevice& device, int access) const {
-  return device_.get() == &device && (access_ & access) == access;
+bool Registration::Allows(uint64_t size_bytes, int access) const {
+  return size_bytes <= region_->length && (access_ & access) == access;
 }
 
 uint32_t Registration::local_key() const { return region_->lkey; }
 
 uint32_t Registration::remote_key() const { return region_->rkey; }
 
-std::shared_ptr<Registration> Registrations::FindOrAdd(const std::shared_ptr<RdmaDevice>& device,
-                                                       std::span<const char> memory, int access) {
+std::shared_ptr<Registration> Registrations::Find(const RdmaDevice& device,
+                                                  std::span<const char> piece, int access) const {
   const std::lock_guard lock(mutex_);
-  for (const std::shared_ptr<Registration>& cached : cached_) {
-    if (cached->Allows(*device, access)) return cached;
+  const auto found = pieces_.find({&device, piece.data()});
+  if (found == pieces_.end()) return nullptr;
+  for (const std::shared_ptr<Registration>& cached : found->second->registrations) {
+    if (cached->Allows(piece.size(), access)) return cached;
   }
-  std::shared_ptr<Registration> added = Registration::OfBuffer(device, memory, access);
-  if (added) cached_.push_back(added);
-  return added;
+  return nullptr;
+}
+
+std::shared_ptr<Registration> Registrations::FindOrAdd(const std::shared_ptr<RdmaDevice>& device,
+                                                       std::span<const char> piece, int access) {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Piece>& slot = pieces_[{device.get(), piece.data()}];
+  if (!slot) slot = std::make_shared<Piece>();
+  const std::shared_ptr<Piece> entry = slot;
+  lock.unlock();
+  const std::lock_guard adding(entry->adding);
+  if (std::shared_ptr<Registration> cached = Find(*device, piece, access)) return cached;
+  std::shared_ptr<Registration> added = Registration::OfBuffer(device, piece, access);
+  if (!added) return nullptr;
+  lock.lock();
+  // A recycled region's last piece may have been shorter.
+  std::erase_if(entry->registrations,
+                [&](const auto& older) { return !older->Allows(piece.size(), 0); });
+  return entry->registrations.emplace_back(std::move(added));
+}
+
+bool Registrations::any() const {
+  const std::lock_guard lock(mutex_);
+  return !pieces_.empty();
 }
 
 void Registrations::Clear() {
+  // Revoking is slow, so it happens after the lock is released.
+  decltype(pieces_) revoked;
   const std::lock_guard lock(mutex_);
-  cached_.clear();
+  revoked.swap(pieces_);
 }
 
 }  // namespace encke::transport
