@@ -94,6 +94,8 @@ class Pool:
         self._reserved: list[socket.socket] = []
         # Given to every command.
         self.flags: list[str] = []
+        # Goes before every command, to run it on another host.
+        self.under: list[str] = []
         self.environment = {**os.environ, **(environment or {})}
         for name in ("ENCKE_TOKEN", "OCL_ICD_FILENAMES"):
             self.environment.pop(name, None)
@@ -120,7 +122,7 @@ class Pool:
         return f"127.0.0.1:{holder.getsockname()[1]}"
 
     def _command(self, words: Sequence[Word]) -> list[str]:
-        return [str(self.program), *self.flags, *map(str, words)]
+        return [*self.under, str(self.program), *self.flags, *map(str, words)]
 
     def start(self, *words: Word, environment: Mapping[str, str] | None = None) -> Background:
         return self.spawn(str(words[0]), self._command(words), environment)

@@ -4,7 +4,7 @@ kind: Service
 metadata:
   name: encke-broker
 spec:
-  # Its buffer store has a port of its own choosing, so callers need the pod's own address.
+  # With the pod's own address, callers reach its store directly, and not through its relay.
   clusterIP: None
   selector: {app: encke-broker}
   ports:

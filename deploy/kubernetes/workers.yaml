@@ -31,8 +31,6 @@ spec:
             - {name: ENCKE_TOKEN, value: "@/run/encke/token"}
             - {name: ENCKE_STATE, value: /var/lib/encke/worker}
             - {name: ENCKE_READY_FILE, value: /tmp/ready}
-            # By default it would go by the node's memory, not by the limit below.
-            - {name: ENCKE_BUFFER_MEMORY, value: 8GiB}
             - {name: ENCKE_LOG_FORMAT, value: json}
           # There is no liveness probe: a worker that has lost its broker is right to wait for it.
           readinessProbe:

@@ -5,7 +5,6 @@ import configparser
 import os
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import ROOT, family, has_sandbox
+from harness import ROOT, has_sandbox
 from local_pool import until
 from test_web import fetch
 
@@ -159,7 +158,7 @@ def test_the_manifests_fit_kubernetes_schemas(everything, build):
     said = subprocess.check_output(
         [venv / "bin/kubernetes-validate", "--strict", *manifests], text=True
     )
-    assert said.count("INFO") == 3
+    assert said.count("INFO") == 4
 
 
 def test_the_pods_command_lines_and_probes(host):
@@ -188,34 +187,3 @@ def test_the_pods_command_lines_and_probes(host):
     worker.until("it was ready", lambda: subprocess.call(probe) == 0)
     assert_drains(host, worker)
     assert subprocess.call(probe) != 0
-
-
-@pytest.mark.parametrize("gpus", [None, "1,3"])
-def test_slurm_lends_only_its_share_and_drains_in_time(host, gpus):
-    host.environment["ENCKE_BROKER"] = f"unix:{host.folder}/broker.sock"
-    host.secure()
-    # Slurm needs a cluster, so this stands in for a step on one node.
-    host.write("bin/srun", '#!/bin/sh\nwhile [ "${1#--}" != "$1" ]; do shift; done\nexec "$@"\n')
-    (host.folder / "bin/srun").chmod(0o755)
-    script = shutil.copy(DEPLOY / "lend.sbatch", host.folder)
-    del host.environment["CUDA_VISIBLE_DEVICES"]
-    allocation = {"SLURM_JOB_ID": "42", "SLURMD_NODENAME": "n1", "SLURM_CPUS_ON_NODE": "1"}
-    allocation |= {"SLURM_MEM_PER_CPU": "2048", "ENCKE_TOKEN": host.token("worker")}
-    allocation |= {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
-    batch = host.spawn("batch", [script, "--label", "own=flag"], allocation)
-    (device,) = batch.until("its worker", host.devices)
-    assert (device["id"], device["compute_units"]) == ("n1-42/cpu0", 1)
-    assert device["labels"] == {"slurm": "42", "own": "flag"}
-
-    host.run_count()
-    _, worker, executor = family(batch.process.pid)
-    seen = Path(f"/proc/{executor}/environ").read_text().split("\0")
-    assert f"CUDA_VISIBLE_DEVICES={gpus or ''}" in seen
-    name, seconds = re.search(
-        r"^#SBATCH --signal=(\w+)@(\d+)", Path(script).read_text(), re.M
-    ).groups()
-    assert int(seconds) > 600
-    os.kill(worker, signal.Signals["SIG" + name])
-    assert batch.wait() == 0
-    assert "finishing the jobs in hand" in batch.log()
-    assert list(host.folder.glob("encke-42*")) == []

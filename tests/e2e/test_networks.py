@@ -1,13 +1,12 @@
 """Pools on networks that are not one flat subnet, with a network namespace for each host."""
 
-import json
 import subprocess
 
 import pytest
 
 from context_loop import Loop
 from harness import LARGE
-from local_pool import TIMEOUT_SECONDS, until
+from local_pool import until
 from namespaces import Hosts
 
 
@@ -17,6 +16,7 @@ class Lab:
     def __init__(self, pool):
         self.pool = pool
         self.hosts = Hosts(pool, ["broker", "client", "one", "two"])
+        pool.under = self.hosts.on("client")
         pool.flags = ["--tcp-only"]
         pool.environment["ENCKE_TOKEN"] = pool.call("init", "--state", "broker").stdout.strip()
         pool.environment["ENCKE_BROKER"] = f"{self.hosts.ip('broker')}:7411"
@@ -30,44 +30,31 @@ class Lab:
         broker.until("it listened", lambda: "listening on" in broker.log())
 
     def start_worker(self, name, *flags, host=None):
-        token = self.ask("token", "create", "--role", "worker", "--name", name)["token"]
+        token = self.pool.ask("token", "create", "--role", "worker", "--name", name)["token"]
         words = ["worker", "--name", name, "--state", name, "--token", token, *flags]
         words += ["--no-calibration", "--no-sandbox"]
         worker = self.pool.spawn(name, self._command(host or name, words))
-        devices = lambda: self.ask("devices")["devices"]  # noqa: E731
-        worker.until("its device", lambda: any(each["worker"] == name for each in devices()))
+        worker.until("its device", lambda: self.pool.devices(name))
         return worker
-
-    def ask(self, *words, status=0):
-        done = subprocess.run(
-            self._command("client", [*words, "--json"]),
-            env=self.pool.environment,
-            cwd=self.pool.folder,
-            capture_output=True,
-            text=True,
-            timeout=TIMEOUT_SECONDS,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return json.loads(done.stdout)
 
     def chain(self, first, second):
         """Takes an array from the client through both workers and back.
 
         Returns the rails between the workers, as pairs of a transport and an address.
         """
-        buffer = self.ask("buffer", "put", self.pool.values(LARGE), "--on", first)["id"]
-        job = self.ask(*self.pool.next(f"buffer:{buffer}", 5), "--require", f"worker={second}")
-        self.ask("buffer", "get", job["kept"]["out"], "got.npy")
+        buffer = self.pool.ask("buffer", "put", self.pool.values(LARGE), "--on", first)["id"]
+        job = self.pool.ask(*self.pool.next(f"buffer:{buffer}", 5), "--require", f"worker={second}")
+        self.pool.ask("buffer", "get", job["kept"]["out"], "got.npy")
         self.pool.assert_counted("got.npy", 5, LARGE)
-        (arrival,) = self.ask("explain", job["id"])["decisions"][-1]["arrivals"]
+        (arrival,) = self.pool.ask("explain", job["id"])["decisions"][-1]["arrivals"]
         return {(rail["transport"], rail["address"]) for rail in arrival["rails"]}
 
     def count(self, *flags):
         """A job whose array is too large for a message."""
         words = self.pool.count(3, LARGE)
         if "--detach" in flags:
-            words = ["wait", self.ask(*words, *flags)["id"]]
-        self.ask(*words, "--out", "values=counted.npy")
+            words = ["wait", self.pool.ask(*words, *flags)["id"]]
+        self.pool.ask(*words, "--out", "values=counted.npy")
         self.pool.assert_counted("counted.npy", 3, LARGE)
 
     def run_context(self):
@@ -85,14 +72,14 @@ def test_others_can_fetch_from_a_worker_that_reaches_its_broker_by_loopback(lab)
     lab.start_worker("near", "--broker", "127.0.0.1:7411", host="broker")
     lab.start_worker("two")
     assert lab.chain("near", "two") == {("tcp", lab.hosts.ip("broker"))}
-    assert all(path["reachable"] for path in lab.ask("fabric", "check")["paths"])
+    assert all(path["reachable"] for path in lab.pool.ask("fabric", "check")["paths"])
 
 
 def test_a_check_blames_a_loopback_address_that_was_asked_for(lab):
     lab.start_broker()
     lab.start_worker("one", "--data-listen", "127.0.0.1")
     lab.start_worker("two")
-    paths = lab.ask("fabric", "check", "--timeout", "1s", status=1)["paths"]
+    paths = lab.pool.ask("fabric", "check", "--timeout", "1s", status=1)["paths"]
     (path,) = (each for each in paths if (each["from"], each["transport"]) == ("two", "tcp"))
     assert not path["reachable"]
     assert "--data-listen" in path["advice"] and "loopback" in path["advice"]
@@ -181,7 +168,7 @@ def test_rails_of_31_bits_with_source_routing_named_by_interface_and_subnet(lab)
     lab.start_worker("two", "--data-listen", "198.51.100.0/24")
     for first, second, ends in (("one", "two", (1, 3)), ("two", "one", (9, 11))):
         assert lab.chain(first, second) <= {("tcp", f"198.51.100.{end}") for end in ends}
-    assert all(path["reachable"] for path in lab.ask("fabric", "check")["paths"])
+    assert all(path["reachable"] for path in lab.pool.ask("fabric", "check")["paths"])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 
@@ -257,8 +258,9 @@ def test_a_worker_finds_its_rdma_ports_and_says_when_one_is_idle(pool):
     assert re.search("rxe1.* idle", partial.log()) and not re.search("rxe0.* idle", partial.log())
     paths = pool.check("guest1", "finder", "--timeout", "30s", status=0)
     assert {("guest1", "rdma", rail) for rail in RAILS} <= set(paths)
-    for name in ("finder", "partial"):
-        assert pool.start(second, "drain", name, token=pool._for_admin).wait() == 0
+    for worker in (finder, partial):
+        worker.signal(signal.SIGTERM)
+        assert worker.wait() == 0
 
 
 def test_a_check_names_a_port_that_is_down_and_an_address_that_has_gone(pool):
