@@ -8,7 +8,8 @@ encke_library(broker
           api/job_call.cc api/job_queries.cc api/job_service.cc api/job_waiters.cc
           api/kernel_library.cc api/lost_workers.cc api/model_fitter.cc api/model_queries.cc
           api/monitor.cc api/rail_diagnosis.cc api/rail_service.cc api/token_service.cc
-          api/usage_accounts.cc
+          api/trial_claims.cc api/trial_preparer.cc api/tuner.cc api/tuning_records.cc
+          api/tuning_search.cc api/usage_accounts.cc
           buffers/buffer_collector.cc buffers/catalog.cc buffers/evacuator.cc
           buffers/lineage_recovery.cc buffers/mover.cc
           cluster/cluster_member.cc cluster/cluster_store.cc cluster/follower.cc
@@ -17,12 +18,14 @@ encke_library(broker
           contexts/program_history.cc contexts/reserve_request.cc
           jobs/submission.cc jobs/job_explainer.cc jobs/job_inputs.cc jobs/job_outcomes.cc
           jobs/job_record.cc jobs/job_tracker.cc jobs/results.cc jobs/retention.cc
+          jobs/tuning_request.cc
           leader/leader.cc
           placement/backlog.cc placement/backlog_planner.cc placement/candidate.cc
           placement/device_class.cc placement/device_loads.cc placement/device_pool.cc
           placement/eligibility.cc placement/device_choice.cc placement/matchmaker.cc
           placement/job_planner.cc placement/scheduling_class.cc placement/selector_expression.cc
+          placement/tuning_table.cc
           scheduler/core.cc scheduler/prefetches.cc scheduler/scheduler.cc scheduler/stragglers.cc
           store/blob_collector.cc store/state_folder.cc
   USES encke_base encke_etcd encke_kernels encke_predictors encke_rpc encke_schema encke_storage
-       encke_trust encke_tuplespace absl::btree absl::flat_hash_map absl::flat_hash_set)
+       encke_trust encke_tuning encke_tuplespace absl::btree absl::flat_hash_map absl::flat_hash_set)

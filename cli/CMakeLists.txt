@@ -10,16 +10,17 @@ encke_library(cli
           commands/explain.cc commands/fabric.cc
           commands/forget.cc commands/init.cc commands/jobs.cc commands/manual.cc
           commands/model.cc commands/port.cc commands/run.cc commands/token.cc commands/top.cc
-          commands/trace.cc commands/tuples.cc commands/up.cc commands/usage.cc commands/wait.cc
-          commands/worker.cc
+          commands/trace.cc commands/tune.cc commands/tuples.cc commands/up.cc commands/usage.cc
+          commands/wait.cc commands/worker.cc
           input/command_line.cc input/daemon_flags.cc input/flag_values.cc input/job_selection.cc
           input/keyboard.cc input/request_flags.cc input/settings.cc input/signals.cc
           input/tuple_text.cc input/variant_file.cc
           output/console.cc output/context_summary.cc output/job_summary.cc output/manual.cc
-          output/progress.cc output/table.cc output/traffic.cc output/usage_summary.cc output/words.cc
+          output/progress.cc output/table.cc output/traffic.cc output/tuning_summary.cc
+          output/usage_summary.cc output/words.cc
   USES encke_base encke_proto
   PRIVATE_USES encke_bench encke_broker encke_cc encke_client encke_kernels encke_predictors encke_rpc
-               encke_sandbox encke_web encke_worker CLI11::CLI11 nlohmann_json::nlohmann_json
+               encke_sandbox encke_tuning encke_web encke_worker CLI11::CLI11 nlohmann_json::nlohmann_json
                PkgConfig::toml)
 # CLI11 and nlohmann/json are slow to parse, so this is one unit even in a build that is not unity.
 set_target_properties(encke_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -18,14 +18,14 @@ using namespace encke::cli;
 // The help, the man page and the completion list the commands in this order.
 void AddCommands(Syntax& program) {
   for (const auto add :
-       {AddUpCommand,      AddBrokerCommand,   AddWorkerCommand,  AddRunCommand,
-        AddExecCommand,    AddCcCommand,       AddWaitCommand,    AddPortCommand,
-        AddCancelCommand,  AddForgetCommand,   AddExplainCommand, AddJobsCommand,
-        AddBatchCommands,  AddContextsCommand, AddTraceCommand,   AddTopCommand,
-        AddDevicesCommand, AddDrainCommands,   AddClusterCommand, AddBackupCommands,
-        AddInitCommand,    AddTokenCommand,    AddAuditCommand,   AddUsageCommand,
-        AddDoctorCommand,  AddBufferCommand,   AddModelCommand,   AddTuplesCommand,
-        AddFabricCommand,  AddBenchCommand,    AddManualCommand}) {
+       {AddUpCommand,      AddBrokerCommand,  AddWorkerCommand,   AddRunCommand,
+        AddTuneCommand,    AddExecCommand,    AddCcCommand,       AddWaitCommand,
+        AddPortCommand,    AddCancelCommand,  AddForgetCommand,   AddExplainCommand,
+        AddJobsCommand,    AddBatchCommands,  AddContextsCommand, AddTraceCommand,
+        AddTopCommand,     AddDevicesCommand, AddDrainCommands,   AddClusterCommand,
+        AddBackupCommands, AddInitCommand,    AddTokenCommand,    AddAuditCommand,
+        AddUsageCommand,   AddDoctorCommand,  AddBufferCommand,   AddModelCommand,
+        AddTuplesCommand,  AddFabricCommand,  AddBenchCommand,    AddManualCommand}) {
     add(program);
   }
 }

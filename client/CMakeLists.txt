@@ -6,6 +6,7 @@ encke_library(client
           internal/buffer_operations.cc internal/buffer_state.cc internal/job_calls.cc
           internal/job_runner.cc internal/job_table.cc internal/job_transfers.cc internal/outputs.cc
           internal/prepared_request.cc internal/reply_stream.cc internal/store_access.cc
+          internal/tuning_search.cc
           internal/chains/chain_fuser.cc internal/chains/chain_link.cc
           internal/chains/fused_sequence.cc
           internal/contexts/checkpoint.cc internal/contexts/command_link.cc
@@ -16,7 +17,7 @@ encke_library(client
           internal/direct/direct_job.cc internal/direct/direct_jobs.cc internal/direct/job_kinds.cc
           internal/direct/job_recorder.cc internal/direct/job_reservation.cc
   USES encke_base encke_proto encke_transport
-  PRIVATE_USES encke_binding encke_rpc PkgConfig::openssl)
+  PRIVATE_USES encke_binding encke_rpc encke_tuning_space PkgConfig::openssl)
 # A second batch would parse all the headers again.
 set_target_properties(encke_client PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 add_library(Encke::client ALIAS encke_client)

@@ -12,6 +12,7 @@
 #include "client/internal/contexts/context_engine.h"
 #include "client/internal/job_calls.h"
 #include "client/internal/job_runner.h"
+#include "client/internal/tuning_search.h"
 #include "rpc/destination.h"
 
 namespace encke::client {
@@ -274,6 +275,18 @@ absl::StatusOr<v1::BackupContents> Client::Backup(const std::filesystem::path& p
 
 absl::StatusOr<v1::BackupContents> Client::Restore(const std::filesystem::path& path) {
   return RestorePool(parts_->broker, parts_->store, path);
+}
+
+absl::StatusOr<std::vector<TuneResult>> Client::Tune(const Request& request,
+                                                     const TuneOptions& options) {
+  return TuningSearch(*this, parts_->InformedBroker(), parts_->store.buffer_prefix(), request,
+                      options)
+      .Run();
+}
+
+absl::StatusOr<std::vector<v1::TuningModel>> Client::ListTuningModels() {
+  return parts_->broker.ListAll<v1::ListTuningModelsRequest>("ListTuningModels",
+                                                             &v1::TuningModelList::mutable_models);
 }
 
 absl::StatusOr<std::vector<v1::ModelSummary>> Client::ListModels() {

@@ -57,6 +57,23 @@ struct Options {
 // The state of the brokers and of etcd, from the first broker that answers. It needs no leader.
 absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options = {});
 
+struct TuneOptions {
+  // For each kind of device.
+  uint64_t runs = 50;
+  // Called on the calling thread, also while no run ends. Returning false ends the call with
+  // CANCELLED. What has been learned stays.
+  std::function<bool(uint64_t done_runs, uint64_t total_runs)> on_progress;
+};
+
+// What Client::Tune found on one kind of device.
+struct TuneResult {
+  std::vector<std::string> devices;
+  // Why the search did not finish there.
+  absl::Status status;
+  // Has only the request's own problem, and none if nothing ran.
+  v1::TuningModel model;
+};
+
 // Some of a batch's finished jobs, in the order in which they ended.
 struct BatchPage {
   v1::Batch counts;
@@ -167,6 +184,11 @@ class Client {
   // Restores all of a backup or none of it. The pool must have no jobs, buffers or users' tuples.
   absl::StatusOr<v1::BackupContents> Restore(const std::filesystem::path& path);
   absl::StatusOr<std::vector<v1::ModelSummary>> ListModels();
+  // Tries configurations of a kernel that was loaded with `tune`, on each kind of device that the
+  // request may use. Identical devices work at the same time. Nothing is returned or kept.
+  absl::StatusOr<std::vector<TuneResult>> Tune(const Request& request,
+                                               const TuneOptions& options = {});
+  absl::StatusOr<std::vector<v1::TuningModel>> ListTuningModels();
   absl::StatusOr<v1::ImportModelsReply> ImportModels(v1::ImportModelsRequest request);
   // Only this answer contains the token's secret `text`.
   absl::StatusOr<v1::Token> CreateToken(const v1::CreateTokenRequest& request);

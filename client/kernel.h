@@ -36,6 +36,12 @@ struct KernelOptions {
   std::filesystem::path binary;
   // The board that the binary is for, as in v1::Binary. By default it is read from the binary.
   std::string board;
+  // Macros whose values the pool chooses for each kind of device, and conditions on them, such as
+  // TILE*UNROLL<=64. The first values give the outputs that all others must match.
+  std::vector<std::pair<std::string, std::vector<std::string>>> tune;
+  std::vector<std::string> tune_if;
+  // For floats. By default it depends on their width.
+  std::optional<double> tune_tolerance;
 
   // The rest are for the OpenCL driver. `target` and `device` are as in v1::KernelSource.
   v1::Target target = v1::KERNEL;

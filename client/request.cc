@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "base/text.h"
+#include "tuning/expression.h"
 
 // Text goes through ValidUtf8, since a broker cannot parse a message that holds anything else.
 
@@ -24,7 +25,30 @@ void EraseByName(std::vector<std::pair<std::string, Value>>& arrays, const std::
 
 }  // namespace
 
-Request::Request(Kernel kernel) : kernel_(std::move(kernel)) {}
+Request::Request(Kernel kernel) : kernel_(std::move(kernel)) {
+  if (kernel_->prepared().has_tuning())
+    *submission_.mutable_tuning() = kernel_->prepared().tuning();
+}
+
+Request& Request::SizeBy(Size size, const std::string& expressions) {
+  v1::TuningSpace& space = *submission_.mutable_tuning();
+  if (size == Size::kSharedBytes) {
+    space.set_shared_bytes(ValidUtf8(expressions));
+    return *this;
+  }
+  const std::array fields = {space.mutable_global(), space.mutable_local(), space.mutable_grid(),
+                             space.mutable_block()};
+  const std::vector<std::string> parts = tuning::SplitExpressions(ValidUtf8(expressions));
+  fields.at(static_cast<size_t>(size))->Assign(parts.begin(), parts.end());
+  return *this;
+}
+
+Request& Request::LocalMemoryBy(const std::string& name, const std::string& expression) {
+  v1::TuningSpace::LocalArgument& argument = *submission_.mutable_tuning()->add_local_arguments();
+  argument.set_name(ValidUtf8(name));
+  argument.set_bytes(ValidUtf8(expression));
+  return *this;
+}
 
 Request& Request::Global(const Shape& size) {
   submission_.mutable_launch()->mutable_global()->Assign(size.begin(), size.end());

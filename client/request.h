@@ -83,6 +83,10 @@ class Request {
   Request& Offset(const Shape& origin);
   // CUDA's dynamic shared memory.
   Request& SharedBytes(uint64_t bytes);
+  // For a kernel that is tuned: sizes as expressions of its parameters, such as "TILE,TILE".
+  enum class Size { kGlobal, kLocal, kGrid, kBlock, kSharedBytes };
+  Request& SizeBy(Size size, const std::string& expressions);
+  Request& LocalMemoryBy(const std::string& name, const std::string& expression);
 
   // `name` is a parameter's name, or its position from "0". Setting it again replaces its value.
   template <typename Number>
@@ -148,6 +152,7 @@ class Request {
  private:
   friend struct LaunchCommand;
   friend struct PreparedRequest;
+  friend class TuningSearch;
 
   Request() = default;
   static std::string Shortest(float value);

@@ -78,6 +78,7 @@ struct RunTimes {
   double transfer_seconds = 0;
   // One for each launch of a timed Launcher.
   std::vector<Interval> launches;
+  std::string tuned_local_size;
 };
 
 // A device's commands. They take effect in order, but may not have ended when their call returns.

@@ -75,6 +75,7 @@ absl::Status JobRunner::RunOnce(const v1::Call& call, const Schedule& schedule,
   done.set_build_seconds(done.build_seconds() + times->build_seconds);
   done.set_run_seconds(times->run_seconds);
   done.set_transfer_seconds(times->transfer_seconds);
+  done.set_tuned_local_size(times->tuned_local_size);
   done.set_uploaded_bytes(queued.uploaded_bytes());
   return absl::OkStatus();
 }

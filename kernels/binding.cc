@@ -430,13 +430,12 @@ absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
 }
 
 std::optional<v1::Workload> WorkloadOf(const v1::Signature& signature, v1::Call call) {
-  v1::Launch given = std::move(*call.mutable_launch());
-  given.set_local_auto(given.local().empty());
+  const v1::Launch given = std::move(*call.mutable_launch());
   const v1::Api api = given.shared_bytes() > 0 ? v1::API_CUDA : v1::API_OPENCL;
   call.clear_launch();
   call.clear_workload();
   if (call.bindings_size() < signature.parameters_size() ||
-      !BindLaunch(given, signature, api, call).ok()) {
+      !BindProgramsLaunch(given, signature, api, call).ok()) {
     return std::nullopt;
   }
   v1::Workload& workload = *call.mutable_workload();

@@ -123,10 +123,31 @@ absl::Status ApplyOffset(const Sizes& offset, v1::Api api, v1::Launch& launch) {
   return absl::OkStatus();
 }
 
+// Local memory is usually sized for one size of group, and a larger group would overrun it.
+bool HasLocalMemory(const v1::Signature& signature) {
+  return signature.static_local_bytes() > 0 || signature.uses_dynamic_shared() ||
+         std::ranges::count(signature.parameters(), v1::Parameter::LOCAL, &v1::Parameter::kind) > 0;
+}
+
 }  // namespace
 
 absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature, v1::Api api,
                         v1::Call& call) {
+  ENCKE_TRY(BindProgramsLaunch(given, signature, api, call));
+  if (!call.launch().local().empty()) return absl::OkStatus();
+  if (HasLocalMemory(signature)) {
+    return Invalid(signature.name(),
+                   " has local memory, which may assume a group size, so none can be chosen for "
+                   "it: give --local SIZE");
+  }
+  if (!signature.uses_groups() || given.local_auto()) return absl::OkStatus();
+  return Invalid(signature.name(),
+                 " uses groups or barriers, so its result may depend on the group size: give "
+                 "--local SIZE, or --local auto to let the device choose");
+}
+
+absl::Status BindProgramsLaunch(const v1::Launch& given, const v1::Signature& signature,
+                                v1::Api api, v1::Call& call) {
   ENCKE_TRY(CheckSizes("--global", given.global()));
   ENCKE_TRY(CheckSizes("--local", given.local()));
   ENCKE_TRY(CheckSizes("--grid", given.grid()));
@@ -138,11 +159,6 @@ absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature,
   if (!items) return TooManyItems();
 
   if (!signature.required_local().empty()) ENCKE_TRY(ApplyRequired(signature, launch));
-  if (launch.local().empty() && signature.uses_groups() && !given.local_auto()) {
-    return Invalid(signature.name(),
-                   " uses groups, local memory or barriers, so its result may depend on the group "
-                   "size: give --local SIZE, or --local auto to let the device choose");
-  }
   ENCKE_TRY(CheckDivides(launch));
   ENCKE_TRY(ApplyOffset(given.offset(), api, launch));
   ENCKE_TRY(CheckShared(given.shared_bytes(), signature, api));

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "proto/runtimes.h"
 
 namespace encke::predictors {
 namespace {
@@ -34,12 +35,6 @@ v1::Calibration Nominal(v1::Device::Kind kind, uint32_t compute_units, uint32_t 
 
 }  // namespace
 
-std::string Hardware(const v1::Device& device) {
-  std::string hardware = absl::StrCat(device.name(), " x", device.compute_units());
-  for (const v1::Runtime& runtime : device.runtimes()) hardware += "|" + runtime.driver();
-  return hardware;
-}
-
 bool IsPlausible(const v1::Calibration& calibration) {
   const std::array rates = {
       calibration.operations_per_second(), calibration.serial_operations_per_second(),
@@ -55,7 +50,8 @@ bool IsPlausible(const v1::Calibration& calibration) {
 DeviceSpec DeviceSpec::Of(const v1::Device& device) {
   const bool calibrated = IsPlausible(device.calibration());
   const Source nominal = device.compute_units() > 0 ? Source::kSpecification : Source::kKind;
-  return {device.id(), Hardware(device), device.kind(), calibrated ? Source::kCalibration : nominal,
+  return {device.id(), schema::Hardware(device), device.kind(),
+          calibrated ? Source::kCalibration : nominal,
           calibrated ? device.calibration()
                      : Nominal(device.kind(), device.compute_units(), device.clock_mhz())};
 }

@@ -15,9 +15,6 @@ inline constexpr double kLinkBytesPerSecond = 1.25e9;
 inline constexpr double kClientBytesPerSecond = 2e9;
 inline constexpr double kFetchLatencySeconds = 500e-6;
 
-// A description that is equal for identical devices: same name, compute units and drivers.
-std::string Hardware(const v1::Device& device);
-
 // Whether every figure is in the range that a real device could measure.
 bool IsPlausible(const v1::Calibration& calibration);
 

@@ -1,6 +1,6 @@
 set(names v1/access v1/batch v1/broker v1/buffer v1/cluster v1/commands v1/context v1/device
-          v1/failure v1/job v1/kernel v1/model v1/overview v1/rails v1/transport v1/tuples v1/usage
-          internal/executor internal/fabric internal/log internal/worker_state)
+          v1/failure v1/job v1/kernel v1/model v1/overview v1/rails v1/transport v1/tuning v1/tuples
+          v1/usage internal/executor internal/fabric internal/log internal/worker_state)
 list(TRANSFORM names PREPEND encke/)
 list(APPEND names etcd/api grpc/health grpc/reflection)
 list(TRANSFORM names APPEND .proto OUTPUT_VARIABLE protos)

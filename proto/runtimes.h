@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/saturating.h"
@@ -123,5 +124,12 @@ struct Architecture {
   bool exclusive = false;
   bool family = false;
 };
+
+// A description that is equal for identical devices: same name, compute units and drivers.
+inline std::string Hardware(const v1::Device& device) {
+  std::string hardware = absl::StrCat(device.name(), " x", device.compute_units());
+  for (const v1::Runtime& runtime : device.runtimes()) hardware += "|" + runtime.driver();
+  return hardware;
+}
 
 }  // namespace encke::schema

@@ -29,6 +29,7 @@ inline constexpr char kEvacuation[] = "worker-evacuation";  // key: a worker's n
 inline constexpr char kContext[] = "device-context";        // key: JobKey
 inline constexpr char kRetry[] = "job-retry";               // key: JobKey; kernel
 inline constexpr char kUsage[] = "user-usage";              // key: USER/DAY
+inline constexpr char kTuningModel[] = "tuning-model";      // key: TuningKey; kernel
 
 // The types that workers write.
 inline constexpr char kWorker[] = "worker";               // key: its name
@@ -65,6 +66,8 @@ inline constexpr char kDrainsField[] = "drains";
 inline constexpr char kBatchField[] = "batch";
 // On a result: the job's state, in lower case.
 inline constexpr char kStateField[] = "state";
+// Marks the decision of an attempt that has ended, and that was tuned or had a trial.
+inline constexpr char kTunedField[] = "tuned";
 // Marks a holder whose client has closed its stream, or died.
 inline constexpr char kClosedField[] = "closed";
 // The kernel's hash. For steps or variants, all their kernels' hashes, separated by spaces.

@@ -14,6 +14,6 @@ encke_library(worker
           run/device_health.cc run/device_queue.cc run/device_registry.cc
           run/device_turns.cc run/executor_pool.cc run/input_preloader.cc run/program_fetcher.cc
           run/recent_products.cc
-          run/run_sample.cc
+          run/run_sample.cc run/trial_runner.cc
   USES encke_base encke_binding encke_predictors encke_rpc encke_sandbox encke_schema encke_storage
-       absl::cleanup absl::flat_hash_map)
+       encke_tuning_space absl::cleanup absl::flat_hash_map)

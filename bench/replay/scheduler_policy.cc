@@ -8,6 +8,7 @@
 #include "broker/scheduler/core.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"
+#include "proto/runtimes.h"
 #include "proto/schema.h"
 #include "tuplespace/sqlite/sqlite_store.h"
 
@@ -95,7 +96,7 @@ class SchedulerPolicy final : public Policy {
     v1::Model& model = models_[schema::ModelKey(KernelOf(task), description.id())];
     model.set_kernel(KernelOf(task));
     model.set_device(description.id());
-    model.set_hardware(predictors::Hardware(description));
+    model.set_hardware(schema::Hardware(description));
     model.set_kind(description.kind());
     *model.mutable_calibration() = description.calibration();
     predictors::Record(model, task.workload, times.run, estimate, unfinished);

@@ -13,6 +13,7 @@
 #include "broker/scheduler/core.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"
+#include "proto/runtimes.h"
 #include "proto/schema.h"
 #include "tuplespace/sqlite/sqlite_store.h"
 
@@ -62,7 +63,7 @@ class SimulatedPool {
     for (size_t job = 0; job < waiting + devices; ++job) Submit();
     for (size_t number = 0; number < devices; ++number) {
       const v1::Device description = SimulatedDevice(number);
-      devices_[description.id()] = {predictors::Hardware(description),
+      devices_[description.id()] = {schema::Hardware(description),
                                     kSecondsByMake[number % kSecondsByMake.size()]};
       Put(schema::kDevice, description.id(), description);
     }

@@ -14,10 +14,12 @@ namespace {
 constexpr absl::string_view kSession = "encke.v1.TupleSpace.Session";
 
 // A worker may call only Session. Unlisted methods, and so any new one, are for admins only.
-constexpr std::array<absl::string_view, 29> kClientMethods = {"encke.v1.Broker.Prepare",
+constexpr std::array<absl::string_view, 31> kClientMethods = {"encke.v1.Broker.Prepare",
                                                               "encke.v1.Broker.Submit",
                                                               "encke.v1.Broker.Run",
                                                               "encke.v1.Broker.DryRun",
+                                                              "encke.v1.Broker.PrepareTrial",
+                                                              "encke.v1.Broker.ListTuningModels",
                                                               "encke.v1.Broker.GetJob",
                                                               "encke.v1.Broker.Wait",
                                                               "encke.v1.Broker.Cancel",

@@ -19,7 +19,7 @@ bool BrokerWrites(absl::string_view type) {
          type == schema::kMove || type == schema::kHolder || type == schema::kMirror ||
          type == schema::kRestore || type == schema::kToken || type == schema::kAudit ||
          type == schema::kReceipt || type == schema::kEvacuation || type == schema::kContext ||
-         type == schema::kRetry || type == schema::kUsage;
+         type == schema::kRetry || type == schema::kUsage || type == schema::kTuningModel;
 }
 
 bool WorkersWrite(absl::string_view type) {

@@ -151,6 +151,10 @@ void JobService::AddMethods(rpc::Methods& methods) {
         ListModels(parts_.core, parts_.fitter, page,
                    [stream](const v1::ModelList& list) { Reply<v1::ModelList>(*stream, list); });
       });
+  methods[Method("ListTuningModels")] = Query<v1::ListTuningModelsRequest>(
+      [this](const rpc::Stream& call, const auto& page) -> absl::StatusOr<v1::TuningModelList> {
+        return parts_.tuner.List(call.identity, page);
+      });
   methods[Method("ImportModels")] = Query<v1::ImportModelsRequest>(
       [this](const auto& /*call*/, const auto& request) -> absl::StatusOr<v1::ImportModelsReply> {
         ENCKE_TRY(parts_.journal.health());
@@ -185,6 +189,16 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
                        *plan.add_decisions() =
                            parts_.core.Settle(now).explainer().DryRun(*request, now);
                        Reply<v1::Explanation>(*stream, plan);
+                     });
+      });
+  methods[Method("PrepareTrial")] =
+      Unary<v1::Submission>([this](const StreamPtr& stream, v1::Submission submission) {
+        BuildRequest(stream->identity, std::move(submission),
+                     [this, stream](const absl::StatusOr<v1::Request>& request) {
+                       if (!request.ok()) return stream->Finish(request.status());
+                       parts_.tuner.PrepareTrial(
+                           stream->identity, *request,
+                           [stream](const auto& trial) { Reply(*stream, trial); });
                      });
       });
   methods[Method("Submit")] = JobCallMethod<v1::Submission>(

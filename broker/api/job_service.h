@@ -11,6 +11,7 @@
 #include "broker/api/job_waiters.h"
 #include "broker/api/kernel_library.h"
 #include "broker/api/model_fitter.h"
+#include "broker/api/tuner.h"
 #include "broker/store/blob_collector.h"
 #include "rpc/server.h"
 
@@ -29,6 +30,7 @@ class JobService {
     UserQuotas& quotas;
     OutputBudget& outputs;
     ModelFitter& fitter;
+    Tuner& tuner;
     const Limits& limits;
   };
   explicit JobService(const Parts& parts);

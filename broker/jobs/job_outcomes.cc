@@ -16,9 +16,11 @@ bool JobOutcomes::WorthRetrying(const JobRecord& record, v1::Failure::Kind kind)
   }
   std::vector<FailedAttempt> failed_attempts = record.FailedAttempts();
   // A port that does not build is no fault of the job's, and must not cost it its native devices.
-  // Nor is a full disk, which every device of its worker may report in turn.
+  // Nor is a full disk, which every device of its worker may report in turn, or a tuned
+  // configuration.
   const size_t failed = std::ranges::count_if(failed_attempts, [](const FailedAttempt& earlier) {
-    return !earlier.disk_full && (!earlier.ported || earlier.kind != v1::Failure::BUILD);
+    return !earlier.disk_full && earlier.variant != FailedAttempt::kTuned &&
+           (!earlier.ported || earlier.kind != v1::Failure::BUILD);
   });
   if (kind == v1::Failure::TIMEOUT || failed >= kMaxFailedAttempts) return false;
   if (kind != v1::Failure::BUILD && kind != v1::Failure::LAUNCH) return true;

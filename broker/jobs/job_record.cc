@@ -66,9 +66,9 @@ std::vector<FailedAttempt> JobRecord::FailedAttempts() const {
     if (decision.has_failure() && kind != v1::Failure::WORKER_LOST &&
         kind != v1::Failure::RECALLED && kind != v1::Failure::INPUT) {
       const v1::Implementation& tried = decision.implementation();
-      failed_attempts.push_back({decision.chosen(), kind, tried.variant(),
-                                 tried.ported_to() != v1::API_UNSPECIFIED,
-                                 schema::IsForLackOfDisk(decision.failure())});
+      failed_attempts.push_back(
+          {decision.chosen(), kind, tried.has_tuned() ? FailedAttempt::kTuned : tried.variant(),
+           tried.ported_to() != v1::API_UNSPECIFIED, schema::IsForLackOfDisk(decision.failure())});
     }
   }
   return failed_attempts;
@@ -154,6 +154,7 @@ v1::Transaction JobRecord::Assign(v1::Decision decision, const BufferCatalog& ca
   if (decision.has_implementation()) {
     *assignment.mutable_implementation() = decision.implementation();
   }
+  if (decision.has_trial()) *assignment.mutable_trial() = decision.trial();
 
   v1::Transaction transaction;
   schema::AddOut(transaction, schema::kDecision,
@@ -174,10 +175,18 @@ v1::Transaction JobRecord::Close(AttemptKind kind, const v1::Report& report, abs
   if (report.has_failure()) *decision.mutable_failure() = report.failure();
   *decision.mutable_arrivals() = report.arrivals();
   decision.set_uploaded_bytes(report.uploaded_bytes());
+  if (!report.tuned_local_size().empty()) decision.set_tuned_local_size(report.tuned_local_size());
+  if (decision.has_trial() && report.has_trial()) {
+    *decision.mutable_trial()->mutable_outcome() = report.trial();
+  }
 
   v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kDecision,
-                 schema::DecisionKey(key_, decision.attempt().number()), decision);
+  v1::Tuple& closed =
+      schema::AddPut(transaction, schema::kDecision,
+                     schema::DecisionKey(key_, decision.attempt().number()), decision);
+  if (decision.has_trial() || decision.implementation().has_tuned()) {
+    schema::SetField(closed, schema::kTunedField, 1);
+  }
   schema::AddRemove(transaction, schema::kAssignment, AttemptKey(key_, kind));
   schema::AddRemove(transaction, schema::kReport, AttemptKey(key_, kind));
   schema::AddRemove(transaction, schema::kInputWait, AttemptKey(key_, kind));

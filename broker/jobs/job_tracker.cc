@@ -252,7 +252,8 @@ void JobTracker::Withdraw(const std::string& key, TrackedJob& job, absl::Time no
 
 v1::Transaction JobTracker::StartAttempt(BacklogPlanner::Placement placement) {
   const std::string& key = placement.job;
-  table_.jobs().at(key).request = table_.RequestOf(key);
+  const v1::Request& request = (table_.jobs().at(key).request = table_.RequestOf(key))->outline;
+  if (request.has_tuning() && plan_trial_) plan_trial_(request, placement.decision);
   return table_.RecordOf(key).Assign(std::move(placement.decision), catalog_);
 }
 

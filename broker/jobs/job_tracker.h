@@ -2,6 +2,7 @@
 // jobs to the Matchmaker, and keeps the Matchmaker's device queues in step with the tuples.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,9 @@ class JobTracker {
   // Fails the jobs that have waited past their --device-timeout.
   std::vector<v1::Transaction> FailOverdue(absl::Time now) const;
   v1::Transaction StartAttempt(BacklogPlanner::Placement placement);
+  // May add a trial to the decision that has just placed a job that is tuned.
+  using TrialPlanner = std::function<void(const v1::Request&, v1::Decision&)>;
+  void SetTrialPlanner(TrialPlanner planner) { plan_trial_ = std::move(planner); }
   v1::Transaction Cancel(const std::string& key, const std::string& why, absl::Time now) const;
 
   Work WorkOf(const std::string& key) const;
@@ -75,6 +79,7 @@ class JobTracker {
   std::vector<std::string> dirty_;
   absl::flat_hash_set<std::string> is_dirty_;
   uint64_t unexpected_transitions_ = 0;
+  TrialPlanner plan_trial_;
 };
 
 }  // namespace encke::broker

@@ -42,10 +42,12 @@ void Retention::Update(const std::string& key, Change change) {
 void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
   const v1::Tuple& tuple = *change.tuple;
   const absl::string_view type = tuple.type();
-  if (type == schema::kModel && Written(change)) {
-    models_[tuple.id()] = tuple.key();
+  const bool is_tuning = type == schema::kTuningModel;
+  const bool is_model = is_tuning || type == schema::kModel;
+  if (is_model && Written(change)) {
+    models_[tuple.id()] = {is_tuning ? schema::kTuningModel : schema::kModel, tuple.key()};
     model_bytes_ += RecordBytes(tuple);
-  } else if (type == schema::kModel && Left(change)) {
+  } else if (is_model && Left(change)) {
     models_.erase(tuple.id());
     model_bytes_ -= RecordBytes(tuple);
   }
@@ -60,7 +62,7 @@ void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
   const bool result = type == schema::kResult;
   if (result && Written(change)) AddResult(tuple, SharedBody<v1::Job>(change.tuple));
   if (result && Left(change)) RemoveResult(tuple.key());
-  if (result || HoldsRequest(tuple) || type == schema::kKernel) {
+  if (result || is_tuning || HoldsRequest(tuple) || type == schema::kKernel) {
     for (const absl::string_view hash : absl::StrSplit(KernelsOf(tuple), ' ')) {
       ObserveKernelUse(std::string(hash), change, now);
     }
@@ -208,7 +210,8 @@ std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
     return transaction;
   }
   if (model_bytes_ > kMaxModelBytes) {
-    schema::AddRemove(transaction, schema::kModel, models_.begin()->second);
+    const auto& [type, key] = models_.begin()->second;
+    schema::AddRemove(transaction, type, key);
     return transaction;
   }
   const Entry* victim = Victim(now);

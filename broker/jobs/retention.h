@@ -96,7 +96,7 @@ class Retention {
   // The contexts that have ended: when, and their keys.
   absl::btree_set<std::pair<absl::Time, std::string>> ended_contexts_;
   // The models' keys, by the id of their tuples, so the least recently written comes first.
-  absl::btree_map<uint64_t, std::string> models_;
+  absl::btree_map<uint64_t, std::pair<const char*, std::string>> models_;
   uint64_t model_bytes_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "broker/jobs/job_record.h"
 #include "broker/jobs/results.h"
+#include "broker/jobs/tuning_request.h"
 #include "broker/placement/selector_expression.h"
 #include "broker/requests.h"
 #include "kernels/binding.h"
@@ -69,6 +70,7 @@ std::string DigestOf(const v1::Request& request) {
   *canonical.mutable_prefer() = request.prefer();
   *canonical.mutable_kernels() = request.kernels();
   *canonical.mutable_variants() = request.variants();
+  if (request.has_tuning()) *canonical.mutable_tuning()->mutable_space() = request.tuning().space();
   canonical.set_no_port(request.no_port());
   canonical.set_batch(request.batch());
   *canonical.mutable_tags() = request.tags();
@@ -142,10 +144,11 @@ absl::Status BindVariants(const v1::Submission& submission, const Readings& read
 absl::Status BindKernel(const v1::Submission& submission, const Readings& readings,
                         v1::Request& request) {
   ENCKE_ASSIGN(const v1::Reading* reading, ReadingOf(readings, submission.kernel_hash()));
-  ENCKE_ASSIGN(*request.mutable_call(), kernels::Bind(*reading, submission));
   request.set_kernel(submission.kernel_hash());
   request.set_api(reading->program().api());
   request.set_kernel_name(kernels::KernelName(*reading));
+  if (submission.has_tuning()) return BindFirstConfiguration(*reading, submission, request);
+  ENCKE_ASSIGN(*request.mutable_call(), kernels::Bind(*reading, submission));
   return BindVariants(submission, readings, *reading, request);
 }
 
@@ -153,6 +156,7 @@ absl::Status BindSteps(const v1::Submission& submission, const Readings& reading
                        v1::Request& request) {
   if (!submission.kernel_hash().empty()) return Invalid("give a kernel or steps, not both");
   if (!submission.variants().empty()) return Invalid("a sequence cannot have variants");
+  if (submission.has_tuning()) return Invalid("a sequence cannot be tuned");
   if (submission.steps_size() > kernels::kMaxSteps) {
     return Invalid("a sequence has at most ", kernels::kMaxSteps, " steps; use rounds for more");
   }
@@ -299,6 +303,7 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   ENCKE_TRY(CheckSelectors("--prefer", submission.prefer()));
   ENCKE_TRY(CheckTimeout("--timeout", submission.timeout_seconds()));
   ENCKE_TRY(CheckTimeout("--device-timeout", submission.device_timeout_seconds()));
+  request.set_user(user);
   request.set_detached(submission.detached());
   request.set_staged(submission.staged() || submission.detached());
   if (request.staged()) request.set_relay_reason(submission.relay_reason());
@@ -311,7 +316,6 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   ENCKE_TRY(JoinBatch(submission, request));
   if (!submission.holder().empty()) ENCKE_TRY(CheckName("the holder", submission.holder()));
 
-  request.set_user(user);
   if (!submission.detached()) request.set_holder(HolderName(user, submission.holder()));
   request.set_ends_with_client(submission.ends_with_client());
   StageIfItKeepsBuffers(request);

@@ -30,6 +30,7 @@ Leader::Leader(const Parts& parts, const Settings& settings)
       blobs_(parts.make_blob_store(core_, journal_)),
       kernels_(core_, parts.loop, *blobs_, quotas_, policy_.limits, settings.read_kernel),
       fitter_(parts.loop, core_.models()),
+      tuner_(core_, parts.loop, kernels_),
       holders_(core_, settings.retention.silent_client, policy_.limits.user_holders),
       token_service_({core_, journal_, audit_, policy_.authority.get(), settings.authorizer}) {
   if (settings.defer_fits) core_.models().DeferLongFits();
@@ -120,12 +121,13 @@ absl::Time Leader::Turn() {
   absl::Time next_for_usage;
   do {
     core_.Settle(now_);
+    tuner_.Turn();
     next_for_fits = fitter_.Turn(now_);
     next_for_rails = rail_service_.Turn(now_);
     next_for_contexts = context_service_.Turn(now_);
     next_for_tuples = tuple_service_.Advance(now_);
     next_for_usage = usage_.Turn(now_);
-  } while (!core_.settled());
+  } while (!core_.settled() || tuner_.has_work());
   next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_contexts,
                    next_for_tuples, next_for_usage, waiters_.Turn(now_), holders_.Turn(now_),
                    blob_collector_.Turn(now_), blobs_->Turn(now_), backups_.Turn(now_),

@@ -77,11 +77,12 @@ class Leader {
   BlobCollector blob_collector_{*blobs_, journal_, folder_};
   KernelLibrary kernels_;
   ModelFitter fitter_;
+  Tuner tuner_;
   JobWaiters waiters_{core_, journal_, policy_.limits};
   HolderLeases holders_;
   OutputBudget outputs_{space_, quotas_, retention_, folder_.path};
   JobService job_service_{{core_, journal_, kernels_, waiters_, holders_, *blobs_, blob_collector_,
-                           quotas_, outputs_, fitter_, policy_.limits}};
+                           quotas_, outputs_, fitter_, tuner_, policy_.limits}};
   BufferService buffer_service_{{core_, journal_, holders_, blob_collector_, quotas_}};
   ContextService context_service_{{core_, journal_, kernels_, policy_.limits}};
   BackupService backups_{{core_, journal_, *blobs_, blob_collector_}};

@@ -27,7 +27,12 @@ struct CostEstimate : Candidate {
   const std::string* new_user = nullptr;
   // Why the candidate was chosen, if not for the earliest finish.
   const char* special_reason = nullptr;
+  // Set if its `best` is to run in place of the job's first configuration.
+  const v1::TuningModel::Problem* tuned = nullptr;
 
+  const std::string& kernel() const {
+    return tuned != nullptr ? tuned->best().configuration().kernel() : variant->kernel;
+  }
   double build() const { return setup.build + setup.shape + setup.reconfigure; }
   // How long the job occupies the device.
   double hold() const { return transfer + build() + run.seconds; }

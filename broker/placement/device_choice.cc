@@ -65,7 +65,9 @@ class TrialEvaluator {
         totals_(pool.TotalsOf(job.job_class.kernels)),
         other_candidates_(static_cast<double>(other_candidates)) {
     const uint32_t shape = job.work.extents[best.variant->index].shape;
-    shape_uses_ += kFutureFactor * pool.models().Find(best.variant->kernel)->RunsWithShape(shape);
+    if (const predictors::KernelModel* model = pool.models().Find(best.kernel())) {
+      shape_uses_ += kFutureFactor * model->RunsWithShape(shape);
+    }
   }
 
   // Returns the seconds that a trial of this device should save in the long run, and sets the

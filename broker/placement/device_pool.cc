@@ -140,6 +140,7 @@ bool DevicePool::Observe(const tuplespace::Change& change) {
     return true;
   }
   if (tuple.type() == schema::kModel) ObserveModel(change);
+  if (tuple.type() == schema::kTuningModel) tunings_.Observe(change);
   if (tuple.type() == schema::kKernel && Gone(change)) history_.erase(tuple.key());
   return false;
 }
@@ -180,11 +181,15 @@ v1::Device DevicePool::Describe(const PoolDevice& device) const {
 
 RunTotals DevicePool::TotalsOf(std::span<const std::string> kernels) const {
   RunTotals totals;
-  for (const std::string& kernel : kernels) {
+  const auto add = [&](const std::string& kernel) {
     const predictors::KernelModel* model = models_.Find(kernel);
-    if (model == nullptr) continue;
+    if (model == nullptr) return;
     totals.runs += model->runs();
     totals.seconds += model->total_seconds();
+  };
+  for (const std::string& kernel : kernels) {
+    add(kernel);
+    std::ranges::for_each(tunings_.TunedKernelsOf(kernel), add);
   }
   return totals;
 }

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "broker/placement/device_class.h"
+#include "broker/placement/tuning_table.h"
 #include "predictors/model_set.h"
 #include "tuplespace/space.h"
 
@@ -124,6 +125,9 @@ class DevicePool {
   predictors::ModelSet& models() { return models_; }
   const std::set<std::string>& model_keys() const { return model_keys_; }
 
+  const TuningTable& tunings() const { return tunings_; }
+
+  // A kernel that is tuned counts with its best configurations.
   RunTotals TotalsOf(std::span<const std::string> kernels) const;
   // Empty if this leader has never assigned the kernel.
   const KernelHistory& HistoryOf(const std::string& kernel) const;
@@ -147,6 +151,7 @@ class DevicePool {
   absl::flat_hash_set<std::string> drained_;
   predictors::ModelSet models_;
   std::set<std::string> model_keys_;
+  TuningTable tunings_;
   // By kernel.
   absl::flat_hash_map<std::string, KernelHistory> history_;
 };

@@ -9,6 +9,7 @@
 #include "broker/placement/device_choice.h"
 #include "broker/placement/straggler_threshold.h"
 #include "proto/runtimes.h"
+#include "proto/tuning.h"
 
 namespace encke::broker {
 namespace {
@@ -60,10 +61,46 @@ void NameImplementation(const Candidate& candidate, Message& message) {
   }
 }
 
-void AddCandidate(v1::Decision& decision, const CostEstimate& estimate) {
+std::string TuningKeyOf(const Candidate& candidate, const Work& work) {
+  return schema::TuningKey(work.tuning_family, candidate.device->spec.hardware,
+                           candidate.needs().api);
+}
+
+// Null if the job is to run its own kernel there.
+const v1::TuningModel::Problem* TunedOn(const Candidate& candidate, const JobToPlace& job,
+                                        const DevicePool& pool) {
+  if (job.work.tuning_family.empty() ||
+      std::ranges::count(job.job_class.failed_attempts, FailedAttempt::kTuned,
+                         &FailedAttempt::variant) > 0) {
+    return nullptr;
+  }
+  const v1::TuningModel::Problem* problem =
+      pool.tunings().Find(TuningKeyOf(candidate, job.work), job.work.tuning_problem);
+  return problem != nullptr && problem->has_best() ? problem : nullptr;
+}
+
+// Until jobs have run a configuration, its trial tells its time. That was the least of a few runs.
+predictors::Prediction FromTrial(double seconds) {
+  return {seconds, 0.9 * seconds, 2 * seconds, /*uncertainty=*/0.1, predictors::Basis::kHistory};
+}
+
+template <typename Message>
+void NameChoice(const CostEstimate& estimate, const Work& work, Message& message) {
+  NameImplementation(estimate, message);
+  if (estimate.tuned == nullptr) return;
+  const v1::TuningModel::Run& best = estimate.tuned->best();
+  v1::TunedChoice& choice = *message.mutable_implementation()->mutable_tuned();
+  choice.set_model(TuningKeyOf(estimate, work));
+  choice.set_problem(work.tuning_problem);
+  *choice.mutable_configuration() = best.configuration();
+  choice.set_seconds(best.seconds());
+  choice.set_gain(estimate.tuned->first_seconds() / best.seconds());
+}
+
+void AddCandidate(v1::Decision& decision, const CostEstimate& estimate, const Work& work) {
   v1::Candidate& candidate = *decision.add_candidates();
   candidate.set_device(estimate.device->description.id());
-  NameImplementation(estimate, candidate);
+  NameChoice(estimate, work, candidate);
   candidate.set_reconfigure_seconds(estimate.setup.reconfigure);
   candidate.set_basis(predictors::BasisName(estimate.run.basis));
   candidate.set_predicted_seconds(estimate.finish());
@@ -83,10 +120,10 @@ void AddCandidate(v1::Decision& decision, const CostEstimate& estimate) {
 
 // The best candidates in full, and a count of the rest for each reason.
 void AddCandidates(v1::Decision& decision, std::span<const CostEstimate> estimates, size_t eligible,
-                   const std::vector<Rejection>& rejections) {
+                   const std::vector<Rejection>& rejections, const Work& work) {
   std::map<std::string, uint32_t> omitted;
   estimates = estimates.first(std::min(estimates.size(), kMaxCandidates));
-  for (const CostEstimate& estimate : estimates) AddCandidate(decision, estimate);
+  for (const CostEstimate& estimate : estimates) AddCandidate(decision, estimate, work);
   if (eligible > estimates.size()) omitted[""] = eligible - estimates.size();
   for (const Rejection& rejection : rejections) {
     const bool listed = decision.candidates_size() < static_cast<int>(kMaxCandidates);
@@ -107,10 +144,11 @@ void AddCandidates(v1::Decision& decision, std::span<const CostEstimate> estimat
   }
 }
 
-void MarkPlaced(const CostEstimate& estimate, std::string reason, v1::Decision& decision) {
+void MarkPlaced(const CostEstimate& estimate, const Work& work, std::string reason,
+                v1::Decision& decision) {
   decision.set_verdict(v1::Decision::PLACED);
   decision.set_chosen(estimate.device->description.id());
-  NameImplementation(estimate, decision);
+  NameChoice(estimate, work, decision);
   decision.set_reason(std::move(reason));
 }
 
@@ -137,9 +175,16 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
     if (other.device() == chosen.device() || !other.rejected().empty()) continue;
     run = std::min(run, other.predicted_seconds() + other.run().high() - other.run().seconds());
   }
-  return {job, assignment_id, HoldSeconds(times.transfer(), times.build(), times.run()),
-          StragglerThreshold(times.transfer(), times.build(), run, usual_build_seconds),
-          IsBrief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
+  Slot slot{job, assignment_id, HoldSeconds(times.transfer(), times.build(), times.run()),
+            StragglerThreshold(times.transfer(), times.build(), run, usual_build_seconds),
+            IsBrief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
+  if (!decision.has_trial()) return slot;
+  // A trial has time limits of its own. If a second attempt overtook it, it would be lost.
+  constexpr double kTrialGraceSeconds = 30;
+  slot.seconds += decision.trial().expected_seconds();
+  slot.straggler_seconds += 4 * decision.trial().expected_seconds() + kTrialGraceSeconds;
+  slot.brief = false;
+  return slot;
 }
 
 // Inputs are prefetched while the device is busy, so only what outlasts the wait counts.
@@ -179,14 +224,18 @@ CostEstimate JobPlanner::EstimateOn(const Candidate& candidate, const JobToPlace
     estimate.wait =
         std::max(estimate.wait, loads_.Of(pool_.devices().at(work.producer_device)).busy_seconds);
   }
-  estimate.run = models.Predict(variant.kernel, spec, extent.size, now_);
+  estimate.tuned = TunedOn(candidate, job, pool_);
+  estimate.run = models.Predict(estimate.kernel(), spec, extent.size, now_);
+  if (estimate.tuned != nullptr && estimate.run.basis != predictors::Basis::kHistory) {
+    estimate.run = FromTrial(estimate.tuned->best().seconds() / work.launches);
+  }
   const bool new_user = candidate.device->IsNewTo(job_class.user, variant.kernel) &&
                         !load.builds.contains(std::pair(job_class.user, variant.kernel));
   if (new_user) estimate.new_user = &job_class.user;
   estimate.setup =
       candidate.needs().binary && candidate.device->description.kind() == v1::Device::FPGA
           ? predictors::PredictLoading(models, variant.kernel, spec)
-          : predictors::PredictSetup(models, variant.kernel, spec, extent.shape, new_user);
+          : predictors::PredictSetup(models, estimate.kernel(), spec, extent.shape, new_user);
   for (double* seconds : {&estimate.run.seconds, &estimate.run.low, &estimate.run.high}) {
     *seconds *= work.launches;
   }
@@ -351,7 +400,7 @@ v1::Decision JobPlanner::Decide(const JobToPlace& job) {
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   decision.set_verdict(v1::Decision::NO_DEVICE);
   decision.set_reason(job.eligibility.WhyNone());
-  AddCandidates(decision, {}, 0, job.eligibility.rejected);
+  AddCandidates(decision, {}, 0, job.eligibility.rejected, job.work);
   return decision;
 }
 
@@ -373,7 +422,8 @@ v1::Decision JobPlanner::DecideSpeculative(const JobToPlace& job, const Straggle
   }
   if (!best) return {};
   v1::Decision decision = MakeDecision(*best, job);
-  MarkPlaced(*best, "the earliest predicted finish of the devices that can take a second attempt",
+  MarkPlaced(*best, job.work,
+             "the earliest predicted finish of the devices that can take a second attempt",
              decision);
   decision.set_racing(true);
   return decision;
@@ -391,11 +441,11 @@ v1::Decision JobPlanner::MakeDecision(const CostEstimate& best, const JobToPlace
     }
   }
   std::ranges::stable_sort(estimates.begin() + 1, estimates.end(), {}, &CostEstimate::finish);
-  AddCandidates(decision, estimates, eligible, job.eligibility.rejected);
+  AddCandidates(decision, estimates, eligible, job.eligibility.rejected, job.work);
   decision.set_fallback(job.eligibility.fallback);
   // A context does not queue for its device. It takes turns there with the other work.
   if (!job.work.context.empty() || CanAssign(best)) {
-    MarkPlaced(best, WhyChosen(best, job.eligibility), decision);
+    MarkPlaced(best, job.work, WhyChosen(best, job.eligibility), decision);
   } else {
     decision.set_verdict(v1::Decision::BUSY);
     decision.set_reason(absl::StrCat("waiting about ", FormatSeconds(best.wait), " for ",

@@ -109,6 +109,10 @@ Work Work::Of(const v1::Request& request) {
   };
   add(request.call().workload());
   for (const v1::Alternative& variant : request.variants()) add(variant.call().workload());
+  if (request.has_tuning() && !request.tuning().trial_only()) {
+    work.tuning_family = request.tuning().family();
+    work.tuning_problem = request.tuning().problem();
+  }
   std::ranges::sort(work.inputs);
   work.inputs.erase(std::unique(work.inputs.begin(), work.inputs.end()), work.inputs.end());
   return work;

@@ -46,6 +46,10 @@ struct FailedAttempt {
   uint32_t variant = 0;
   bool ported = false;
   bool disk_full = false;
+
+  // In place of a variant, for a tuned configuration. Its failure says nothing of the job's own
+  // kernel, which the next attempt runs.
+  static constexpr uint32_t kTuned = UINT32_MAX;
 };
 
 // The part of a job's cost that may differ within its scheduling class.
@@ -63,6 +67,9 @@ struct Work {
   std::string producer_device;
   // For a context, its key. Otherwise empty.
   std::string context;
+  // As in v1::TuningRequest. Empty unless the job may run a tuned configuration.
+  std::string tuning_family;
+  uint64_t tuning_problem = 0;
 
   static Work Of(const v1::Request& request);
 };

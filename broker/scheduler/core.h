@@ -27,6 +27,10 @@ class Core {
   // As of the last Settle.
   const Scheduler& scheduler() const { return scheduler_; }
   predictors::ModelSet& models() { return scheduler_.models(); }
+  // `planner` is called while the core settles, and so must not change the space.
+  void SetTrialPlanner(JobTracker::TrialPlanner planner) {
+    scheduler_.SetTrialPlanner(std::move(planner));
+  }
 
   // For a transaction that was made from what the space holds now, and so cannot fail.
   void Commit(v1::Transaction transaction);

@@ -30,6 +30,9 @@ class Scheduler {
   absl::Time NextStep() const;
 
   predictors::ModelSet& models() { return matchmaker_.pool().models(); }
+  void SetTrialPlanner(JobTracker::TrialPlanner planner) {
+    tracker_.SetTrialPlanner(std::move(planner));
+  }
   // The rest are for a settled scheduler.
   const JobTracker& tracker() const { return tracker_; }
   const JobExplainer& explainer() const { return tracker_.explainer(); }

@@ -32,6 +32,7 @@ void AddRunCommand(Syntax& program);
 void AddTokenCommand(Syntax& program);
 void AddTopCommand(Syntax& program);
 void AddTraceCommand(Syntax& program);
+void AddTuneCommand(Syntax& program);
 void AddTuplesCommand(Syntax& program);
 void AddUpCommand(Syntax& program);
 void AddUsageCommand(Syntax& program);

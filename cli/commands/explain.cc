@@ -9,6 +9,7 @@
 #include "cli/output/context_summary.h"
 #include "cli/output/job_summary.h"
 #include "cli/output/traffic.h"
+#include "cli/output/tuning_summary.h"
 
 namespace encke::cli {
 namespace {
@@ -112,7 +113,8 @@ std::string DecisionText(const v1::Decision& decision, const char* noun) {
   return absl::StrCat(
       DecisionHeading(decision, noun), "\n", Labelled("Why", decision.reason()),
       Labelled("Fell back", decision.fallback()), workarounds, CandidatesTable(decision),
-      ArrivalsText(decision),
+      Labelled("Trial", TrialText(decision.trial())),
+      Labelled("Local size", decision.tuned_local_size()), ArrivalsText(decision),
       Labelled(decision.failure().kind() == v1::Failure::RECALLED ? "Taken back" : "Failed",
                DescribeFailure(decision.failure())));
 }
@@ -161,6 +163,8 @@ Json DecisionObject(const v1::Decision& decision) {
       {"decided", Timestamp(decision.decided_unix_us())},
       {"arrivals", ListOf(decision.arrivals(), ArrivalObject)},
       {"uploaded_bytes", decision.uploaded_bytes()},
+      {"trial", decision.has_trial() ? TrialObject(decision.trial()) : Json()},
+      {"tuned_local_size", OrNull(decision.tuned_local_size())},
       {"actual", decision.has_actual() ? TimesObject(decision.actual()) : Json()},
       {"actual_seconds", decision.has_actual() ? Json(decision.actual_seconds()) : Json()}};
   AddFailure(decision, json);

@@ -1,14 +1,19 @@
-// `encke model` shows, exports and imports the run-time models, and predicts from a trace of runs.
+// `encke model` shows, exports and imports the run-time models, predicts from a trace of runs,
+// and suggests a configuration from a table of them.
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "base/files.h"
 #include "cli/commands/common.h"
+#include "cli/output/tuning_summary.h"
+#include "predictors/csv.h"
 #include "predictors/model_set.h"
 #include "predictors/trace.h"
+#include "tuning/tables.h"
 
 namespace encke::cli {
 namespace {
@@ -24,6 +29,9 @@ struct ModelFlags {
   std::string file;
   std::string history;
   std::string query;
+  std::string space;
+  std::string device;
+  OptionalText seed;
 };
 
 std::string ModelsTable(const std::vector<v1::ModelSummary>& models) {
@@ -139,9 +147,21 @@ absl::StatusOr<std::vector<v1::ModelSummary>> ChosenModels(client::Client& pool,
 
 Outcome ShowModels(const CommonFlags& common, const ModelFlags& flags) {
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const auto models, ChosenModels(pool, flags.kernel));
-  return PrintResult(common.json ? Dump({{"models", ListOf(models, ModelObject)}})
-                                 : ModelsTable(models));
+  ENCKE_ASSIGN(std::vector<v1::TuningModel> tuned, pool.ListTuningModels());
+  std::erase_if(tuned, [&](const v1::TuningModel& one) {
+    return !flags.kernel.empty() && one.kernel_name() != flags.kernel;
+  });
+  auto models = ChosenModels(pool, flags.kernel);
+  // A client may see only what its own kernels were tuned to.
+  if (tuned.empty()) ENCKE_TRY(models.status());
+  if (common.json) {
+    return PrintResult(
+        Dump({{"models", ListOf(models.value_or(std::vector<v1::ModelSummary>()), ModelObject)},
+              {"tuned", ListOf(tuned, TuningModelObject)}}));
+  }
+  std::string text = models.ok() ? ModelsTable(*models) : "";
+  if (!tuned.empty()) absl::StrAppend(&text, text.empty() ? "" : "\n", TuningModelsTable(tuned));
+  return PrintResult(text);
 }
 
 Outcome ExportModels(const CommonFlags& common, const ModelFlags& flags) {
@@ -195,6 +215,24 @@ Outcome PredictTimes(const CommonFlags& common, const ModelFlags& flags) {
                                  : predictors::FormatAnswers(query, predictions));
 }
 
+Outcome SuggestConfiguration(const CommonFlags& common, const ModelFlags& flags) {
+  uint64_t seed = 0;
+  if (flags.seed && !absl::SimpleAtoi(*flags.seed, &seed))
+    return Invalid("--seed is a whole number from 0");
+  ENCKE_ASSIGN(const std::string space, ReadFile(flags.space, predictors::kMaxTraceBytes));
+  ENCKE_ASSIGN(const std::string history, ReadFile(flags.history, predictors::kMaxTraceBytes));
+  absl::StatusOr<tuning::SearchTables> tables = tuning::SearchTables::ReadSpace(space);
+  ENCKE_TRY(Annotate(tables.status(), flags.space));
+  ENCKE_TRY(Annotate(tables->ReadHistory(history), flags.history));
+  ENCKE_ASSIGN(const predictors::Cells values, tables->Suggest(flags.device, seed));
+  Json configuration;
+  for (size_t i = 0; i < values.size(); ++i) configuration[tables->names()[i]] = values[i];
+  std::string text;
+  predictors::AppendRecord(text, tables->names());
+  predictors::AppendRecord(text, values);
+  return PrintResult(common.json ? Dump({{"configuration", configuration}}) : text);
+}
+
 }  // namespace
 
 void AddModelCommand(Syntax& program) {
@@ -215,6 +253,15 @@ void AddModelCommand(Syntax& program) {
       model.Command("predict", "Predict from a trace, with no broker", PredictTimes, flags);
   predict.Value("--history", "FILE", flags.history, "The runs to learn from")->required();
   predict.Value("--query", "FILE", flags.query, "The same, without seconds")->required();
+  Syntax suggest = model.Command("suggest", "Choose the configuration to try next, with no broker",
+                                 SuggestConfiguration, flags);
+  suggest.Value("--space", "FILE", flags.space, "CSV: a column for each parameter")->required();
+  suggest
+      .Value("--history", "FILE", flags.history,
+             "The same, with device and seconds (empty for a failure)")
+      ->required();
+  suggest.Value("--device", "NAME", flags.device, "The device that will run it")->required();
+  suggest.Value("--seed", "N", flags.seed, "For its random choices (0)");
   for (Syntax* command : {&save, &load, &predict}) command->Footer(kTraceFooter);
 }
 

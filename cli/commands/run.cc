@@ -150,20 +150,9 @@ void AddRunCommand(Syntax& program) {
   run.Values("--variant", "FILE.json", flags.variants, "Another implementation to choose from");
   run.Switch("--no-port", flags.no_port, "Never run it in the other language");
 
-  run.Section("Launch");
-  run.Value("--global", "X[,Y[,Z]]", flags.global, "Work-items in all");
-  run.Value("--local", "X[,Y[,Z]]|auto", flags.local, "Work-items in a group");
-  run.Value("--grid", "X[,Y[,Z]]", flags.grid, "Blocks in all");
-  run.Value("--block", "X[,Y[,Z]]", flags.block, "Threads in a block");
-  run.Value("--offset", "X[,Y[,Z]]", flags.offset, "OpenCL's global offset");
-  run.Value("--shared", "BYTES", flags.shared, "CUDA's dynamic shared memory");
-  run.Value("--repeat", "N", flags.repeat, "Launch it this many times, as one job");
-  run.Values("--swap", "NAME,NAME", flags.swaps, "These buffers change places after each launch");
-
-  run.Section("Data");
-  run.Values("--arg", "NAME=VALUE", flags.arguments, "An argument, by name or position");
-  run.Values("--symbol", "NAME=@FILE", flags.symbols, "A CUDA __constant__ variable");
-  run.Value("--order", "C|F", flags.order, "How the kernel sees a Fortran-order array");
+  DefineTuningFlags(run, flags);
+  DefineLaunchFlags(run, flags);
+  DefineInputFlags(run, flags);
   run.Values("--out", "NAME=FILE", flags.outputs, "Save a buffer, as .npy or raw bytes");
   run.Values("--keep", "NAME", flags.keep, "Leave a buffer in the pool, as job:ID:NAME");
   run.Switch("--rdma-only", flags.rdma_only, "Fetch buffers from other workers only by RDMA");

@@ -1,5 +1,6 @@
 #include "cli/input/request_flags.h"
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -13,7 +14,8 @@ using client::Array;
 using client::Order;
 using client::Request;
 
-absl::Status SetArgument(const NamedValue& argument, std::optional<Order> order, Request& request) {
+absl::Status SetArgument(const NamedValue& argument, std::optional<Order> order, bool tuned,
+                         Request& request) {
   const std::string& name = argument.name;
   const std::string flag = "--arg " + name;
   absl::string_view value = argument.value;
@@ -27,8 +29,10 @@ absl::Status SetArgument(const NamedValue& argument, std::optional<Order> order,
     ENCKE_ASSIGN(const client::Shape shape, SizesFlag(flag, value));
     request.Zeros(name, shape);
   } else if (absl::ConsumePrefix(&value, "local:")) {
-    ENCKE_ASSIGN(const uint64_t bytes, BytesFlag(flag, value));
-    request.LocalMemory(name, bytes);
+    const absl::StatusOr<uint64_t> bytes = BytesFlag(flag, value);
+    if (!bytes.ok() && !tuned) return bytes.status();
+    bytes.ok() ? request.LocalMemory(name, *bytes)
+               : request.LocalMemoryBy(name, std::string(value));
   } else if (absl::ConsumePrefix(&value, "like:")) {
     request.Like(name, std::string(value));
   } else if (absl::ConsumePrefix(&value, "same:")) {
@@ -47,7 +51,8 @@ absl::Status SetArgument(const NamedValue& argument, std::optional<Order> order,
 absl::Status SetData(const RequestFlags& flags, Request& request) {
   ENCKE_ASSIGN(const std::optional<Order> order, OrderFlag(flags.order));
   ENCKE_ASSIGN(const auto arguments, NamedFlags("--arg", "NAME=VALUE", flags.arguments));
-  for (const NamedValue& argument : arguments) ENCKE_TRY(SetArgument(argument, order, request));
+  for (const NamedValue& argument : arguments)
+    ENCKE_TRY(SetArgument(argument, order, !flags.tune.empty(), request));
 
   ENCKE_ASSIGN(const auto symbols, NamedFlags("--symbol", "NAME=@FILE", flags.symbols));
   for (const auto& [name, value] : symbols) {
@@ -66,26 +71,31 @@ absl::Status SetData(const RequestFlags& flags, Request& request) {
 }
 
 absl::Status SetLaunch(const RequestFlags& flags, Request& request) {
-  const auto set = [&](absl::string_view flag, const OptionalText& text,
-                       Request& (Request::*setter)(const client::Shape&)) -> absl::Status {
+  // In a job that is tuned, what is not a plain size is an expression.
+  const auto set = [&](absl::string_view flag, const OptionalText& text, auto parse, auto setter,
+                       std::optional<Request::Size> tunable) -> absl::Status {
     if (!text) return absl::OkStatus();
-    ENCKE_ASSIGN(const client::Shape size, SizesFlag(flag, *text));
-    (request.*setter)(size);
+    const auto size = parse(flag, *text);
+    if (size.ok()) {
+      (request.*setter)(*size);
+    } else if (tunable && !flags.tune.empty()) {
+      request.SizeBy(*tunable, *text);
+    } else {
+      return size.status();
+    }
     return absl::OkStatus();
   };
-  ENCKE_TRY(set("--global", flags.global, &Request::Global));
-  ENCKE_TRY(set("--grid", flags.grid, &Request::Grid));
-  ENCKE_TRY(set("--block", flags.block, &Request::Block));
-  ENCKE_TRY(set("--offset", flags.offset, &Request::Offset));
+  using Size = Request::Size;
+  ENCKE_TRY(set("--global", flags.global, SizesFlag, &Request::Global, Size::kGlobal));
+  ENCKE_TRY(set("--grid", flags.grid, SizesFlag, &Request::Grid, Size::kGrid));
+  ENCKE_TRY(set("--block", flags.block, SizesFlag, &Request::Block, Size::kBlock));
+  ENCKE_TRY(set("--offset", flags.offset, SizesFlag, &Request::Offset, std::nullopt));
   if (flags.local == "auto") {
     request.LocalAuto();
   } else {
-    ENCKE_TRY(set("--local", flags.local, &Request::Local));
+    ENCKE_TRY(set("--local", flags.local, SizesFlag, &Request::Local, Size::kLocal));
   }
-  if (flags.shared) {
-    ENCKE_ASSIGN(const uint64_t bytes, BytesFlag("--shared", *flags.shared));
-    request.SharedBytes(bytes);
-  }
+  ENCKE_TRY(set("--shared", flags.shared, BytesFlag, &Request::SharedBytes, Size::kSharedBytes));
   if (flags.repeat) {
     ENCKE_ASSIGN(const uint64_t rounds, PositiveFlag("--repeat", *flags.repeat));
     request.Repeat(rounds);
@@ -162,6 +172,36 @@ void DefineKernelFlags(Syntax& command, KernelFlags& flags) {
   command.Values("--build-option", "OPTION", flags.build_options, "Pass this to the compiler");
 }
 
+void DefineTuningFlags(Syntax& command, KernelFlags& flags) {
+  command.Section("Tuning");
+  command.Values("--tune", "NAME=VALUE,...", flags.tune,
+                 "A macro to choose for each kind of device; sizes may use it");
+  command.Values("--tune-if", "CONDITION", flags.tune_if,
+                 "Try only these, as in 'TILE*UNROLL<=64'");
+  command.Value("--tune-tolerance", "FRACTION", flags.tune_tolerance,
+                "How far floats may be from the first values' (1e-4 for float)");
+}
+
+void DefineLaunchFlags(Syntax& command, RequestFlags& flags) {
+  command.Section("Launch");
+  command.Value("--global", "X[,Y[,Z]]", flags.global, "Work-items in all");
+  command.Value("--local", "X[,Y[,Z]]|auto", flags.local, "Work-items in a group");
+  command.Value("--grid", "X[,Y[,Z]]", flags.grid, "Blocks in all");
+  command.Value("--block", "X[,Y[,Z]]", flags.block, "Threads in a block");
+  command.Value("--offset", "X[,Y[,Z]]", flags.offset, "OpenCL's global offset");
+  command.Value("--shared", "BYTES", flags.shared, "CUDA's dynamic shared memory");
+  command.Value("--repeat", "N", flags.repeat, "Launch it this many times, as one job");
+  command.Values("--swap", "NAME,NAME", flags.swaps,
+                 "These buffers change places after each launch");
+}
+
+void DefineInputFlags(Syntax& command, RequestFlags& flags) {
+  command.Section("Data");
+  command.Values("--arg", "NAME=VALUE", flags.arguments, "An argument, by name or position");
+  command.Values("--symbol", "NAME=@FILE", flags.symbols, "A CUDA __constant__ variable");
+  command.Value("--order", "C|F", flags.order, "How the kernel sees a Fortran-order array");
+}
+
 absl::StatusOr<client::KernelOptions> KernelOptionsFrom(const KernelFlags& flags) {
   client::KernelOptions options{
       .path = flags.source,
@@ -176,6 +216,18 @@ absl::StatusOr<client::KernelOptions> KernelOptionsFrom(const KernelFlags& flags
   for (const std::string& define : flags.defines) ENCKE_TRY(CheckUtf8("-D", define));
   for (const std::string& option : flags.build_options) {
     ENCKE_TRY(CheckUtf8("--build-option", option));
+  }
+  ENCKE_ASSIGN(const auto tuned, NamedFlags("--tune", "NAME=VALUE,VALUE", flags.tune));
+  for (const auto& [name, values] : tuned) {
+    auto& list = options.tune.emplace_back(name, Words()).second;
+    for (const absl::string_view value : absl::StrSplit(values, ','))
+      list.emplace_back(absl::StripAsciiWhitespace(value));
+  }
+  options.tune_if = flags.tune_if;
+  if (flags.tune_tolerance &&
+      !absl::SimpleAtod(*flags.tune_tolerance, &options.tune_tolerance.emplace())) {
+    return Invalid("--tune-tolerance is a fraction such as 1e-3, not '", *flags.tune_tolerance,
+                   "'");
   }
   if (absl::EqualsIgnoreCase(flags.api, "opencl")) {
     options.api = v1::API_OPENCL;

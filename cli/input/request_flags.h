@@ -18,6 +18,9 @@ struct KernelFlags {
   Words build_options;
   std::string binary;
   std::string board;
+  Words tune;
+  Words tune_if;
+  OptionalText tune_tolerance;
 };
 
 // These come from the command line of `run`, or from a variant file.
@@ -52,6 +55,10 @@ struct RequestFlags : KernelFlags {
 
 // Declares the flags that `run` and `port` share: all but the source, --binary and --board.
 void DefineKernelFlags(Syntax& command, KernelFlags& flags);
+// These three declare sections that `run` and `tune` share.
+void DefineTuningFlags(Syntax& command, KernelFlags& flags);
+void DefineLaunchFlags(Syntax& command, RequestFlags& flags);
+void DefineInputFlags(Syntax& command, RequestFlags& flags);
 
 absl::StatusOr<client::KernelOptions> KernelOptionsFrom(const KernelFlags& flags);
 absl::StatusOr<client::Request> RequestFrom(const RequestFlags& flags, client::Kernel kernel);

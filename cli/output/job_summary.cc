@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/output/table.h"
+#include "cli/output/tuning_summary.h"
 
 namespace encke::cli {
 
@@ -19,6 +20,10 @@ std::string Elapsed(const v1::Job& job) {
 std::string Placement(const std::string& device, const v1::Implementation& variant) {
   std::vector<std::string> notes;
   if (!variant.name().empty()) notes.push_back(variant.name());
+  if (variant.has_tuned()) {
+    notes.push_back(variant.tuned().configuration().name() + ", " +
+                    GainText(variant.tuned().gain()));
+  }
   if (variant.ported_to() != v1::API_UNSPECIFIED) {
     notes.push_back("ported to " + NameOf(variant.ported_to()));
   }
@@ -107,6 +112,8 @@ Json TimesObject(const v1::Times& times) {
 Json WithImplementation(Json json, const v1::Implementation& implementation) {
   const v1::Api api = implementation.ported_to();
   json["variant"] = OrNull(implementation.name());
+  json["configuration"] = OrNull(implementation.tuned().configuration().name());
+  json["gain"] = implementation.has_tuned() ? Json(implementation.tuned().gain()) : Json();
   json["ported_to"] = OrNull(api == v1::API_UNSPECIFIED ? "" : NameOf(api));
   json["workarounds"] = ListOf(implementation.workarounds());
   return json;

@@ -4,13 +4,42 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
+#include "base/text.h"
 #include "client/files/sources.h"
 #include "proto/schema.h"
+#include "tuning/space.h"
 
 namespace encke::client {
 
+namespace {
+
+// Adds the macros of the first configuration to `options`.
+absl::StatusOr<v1::TuningSpace> TakeTuningSpace(KernelOptions& options) {
+  v1::TuningSpace given;
+  for (const auto& [name, values] : options.tune) {
+    v1::TuningSpace::Parameter& parameter = *given.add_parameters();
+    parameter.set_name(ValidUtf8(name));
+    for (const std::string& value : values) parameter.add_values(value);
+    for (const std::string& define : options.defines) {
+      if (define.substr(0, define.find('=')) != name) continue;
+      return Invalid(Printable(name), " is both defined and tuned; leave one out");
+    }
+  }
+  for (const std::string& condition : options.tune_if) given.add_conditions(condition);
+  if (options.tune_tolerance) given.set_tolerance(*options.tune_tolerance);
+  ENCKE_ASSIGN(const tuning::Space space, tuning::Space::Parse(given));
+  std::ranges::copy(space.DefinesOf(space.first()), std::back_inserter(options.defines));
+  return given;
+}
+
+}  // namespace
+
 absl::StatusOr<Kernel> LoadKernel(BrokerConnection& connection, StoreAccess& store,
-                                  const KernelOptions& options) {
+                                  KernelOptions options) {
+  std::optional<v1::TuningSpace> space;
+  if (!options.tune.empty() || !options.tune_if.empty() || options.tune_tolerance) {
+    ENCKE_ASSIGN(space, TakeTuningSpace(options));
+  }
   ENCKE_ASSIGN(Sources sources, Sources::Read(options, store.buffer_prefix()));
   const auto put_binary = [&](transport::TransferClient& client, const v1::Endpoint& node) {
     return PutIfAbsent(client, node, sources.source().binary().content().buffer(),
@@ -25,6 +54,7 @@ absl::StatusOr<Kernel> LoadKernel(BrokerConnection& connection, StoreAccess& sto
       ENCKE_TRY(Annotate(store.WithStore(put_binary), "cannot send the binary to the broker"));
       continue;
     }
+    if (space) *reply.mutable_tuning() = *space;
     if (reply.wanted().empty()) return Kernel(sources.source(), std::move(reply));
     for (const v1::WantedInclude& wanted : reply.wanted()) ENCKE_TRY(sources.Answer(wanted));
   }

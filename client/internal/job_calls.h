@@ -8,7 +8,7 @@ namespace encke::client {
 
 // Repeats Prepare until the broker has the binary and every header that it asks for.
 absl::StatusOr<Kernel> LoadKernel(BrokerConnection& connection, StoreAccess& store,
-                                  const KernelOptions& options);
+                                  KernelOptions options);
 absl::StatusOr<std::vector<std::string>> ForgetJobs(BrokerConnection& connection,
                                                     const std::vector<std::string>& ids);
 absl::StatusOr<std::vector<v1::Job>> ListAllJobs(BrokerConnection& connection);

@@ -141,6 +141,7 @@ absl::Status PreparedRequest::AddLaunch(const Request& launch, const char* what,
       launch.rounds_ != 1) {
     return Invalid("a ", what, " is one launch of one kernel; only the job itself repeats");
   }
+  if (launch.submission_.has_tuning()) return Invalid("a ", what, " cannot be tuned");
   part.set_kernel_hash(launch.kernel_->prepared().hash());
   const auto hash_of = [](const Kernel& kernel) { return kernel.prepared().hash(); };
   if (std::ranges::count(kernels, part.kernel_hash(), hash_of) == 0) {

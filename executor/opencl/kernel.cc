@@ -36,6 +36,7 @@ Kernel::Kernel(const Device& device, const v1::Program& program, ProgramHandle b
     : device_(device),
       ported_(program.ported()),
       loops_over_threads_(program.loops_over_threads()),
+      ignores_groups_(program.ignores_groups()),
       extras_(program.extras().begin(), program.extras().end()),
       program_(std::move(built)),
       kernel_(std::move(kernel)),
@@ -121,6 +122,30 @@ bool Kernel::CompilesFor(const Geometry& geometry) {
       .insert({geometry.local.has_value(), geometry.local.value_or(geometry.global),
                std::ranges::max(geometry.global) >= kWideGrid, geometry.offset != Sizes{}})
       .second;
+}
+
+executor::LocalSizeTuner* Kernel::TunerFor(const Geometry& geometry) {
+  constexpr size_t kMaxTuners = 256;
+  // About what PoCL takes to compile a small kernel for another local size.
+  constexpr double kShapeBuildSeconds = 0.1;
+  if (!ignores_groups_ || geometry.local) return nullptr;
+  auto found = tuners_.find(geometry.global);
+  if (found == tuners_.end()) {
+    if (tuners_.size() == kMaxTuners) return nullptr;
+    std::vector<Sizes> candidates = executor::LocalSizeTuner::CandidatesFor(
+        geometry.global, max_group_size_, device_.description.compute_units());
+    std::erase_if(candidates, [&](const Sizes& local) {
+      return !executor::CheckGroups(geometry.global, local, device_.runtime(), max_group_size_)
+                  .ok();
+    });
+    found = tuners_.try_emplace(geometry.global).first;
+    if (!candidates.empty()) {
+      found->second.emplace(std::move(candidates),
+                            device_.compiles_at_launch ? kShapeBuildSeconds : 0);
+    }
+  }
+  auto& tuner = found->second;
+  return tuner ? &*tuner : nullptr;
 }
 
 absl::StatusOr<Geometry> Kernel::ResolveGeometry(const v1::Launch& launch) const {

@@ -8,6 +8,7 @@
 
 #include "executor/backend.h"
 #include "executor/geometry.h"
+#include "executor/local_size_tuner.h"
 #include "executor/opencl/parameters.h"
 
 namespace encke::opencl {
@@ -30,6 +31,8 @@ class Kernel final : public executor::Kernel {
                                            std::span<const executor::KernelBuffer> buffers) const;
   // Records the launch's shape, and returns whether the runtime will have to compile for it.
   bool CompilesFor(const executor::Geometry& geometry);
+  // Null unless the local size is free to choose, and there is a choice.
+  executor::LocalSizeTuner* TunerFor(const executor::Geometry& geometry);
 
   cl_kernel handle() const { return kernel_.get(); }
   const Parameter& parameter(int position) const { return parameters_[position]; }
@@ -52,6 +55,7 @@ class Kernel final : public executor::Kernel {
   const Device& device_;
   const bool ported_;
   const bool loops_over_threads_;
+  const bool ignores_groups_;
   const std::vector<v1::Extra> extras_;
   ProgramHandle program_;
   KernelHandle kernel_;
@@ -60,6 +64,8 @@ class Kernel final : public executor::Kernel {
   uint64_t static_local_bytes_;
   std::optional<executor::Sizes> required_local_;
   std::set<Shape> shapes_;
+  // By the global size.
+  std::map<executor::Sizes, std::optional<executor::LocalSizeTuner>> tuners_;
   // Set for a port that has narrow indexes.
   std::optional<v1::Program> wide_program_;
   std::unique_ptr<executor::Kernel> wide_;

@@ -53,7 +53,7 @@ void Launcher::Introduce(uint32_t slot, const executor::View& view) {
 absl::Status Launcher::Launch(size_t step, const executor::Slots& slots,
                               std::span<const executor::KernelBuffer> buffers,
                               executor::Reporter& reporter) {
-  const auto& [kernel, call, geometry, extras, samplers] = steps_[step];
+  const auto& [kernel, call, given, extras, samplers] = steps_[step];
   MemoryArguments arguments(queue_, slots, buffers);
   for (int position = 0; position < call.bindings_size(); ++position) {
     const v1::Binding& binding = call.bindings(position);
@@ -82,8 +82,11 @@ absl::Status Launcher::Launch(size_t step, const executor::Slots& slots,
                                     DescribeArgument(position, parameter, binding)));
   }
   ENCKE_TRY(extras.Pass(kernel.handle(), call));
-  ENCKE_TRY(
-      queue_.Enqueue({kernel.handle(), geometry, kernel.CompilesFor(geometry), timed_}, reporter));
+  executor::Geometry geometry = given;
+  executor::LocalSizeTuner* const tuner = kernel.TunerFor(given);
+  if (tuner != nullptr) geometry.local = tuner->Next(/*may_try=*/queue_.can_build_now());
+  ENCKE_TRY(queue_.Enqueue({kernel.handle(), geometry, kernel.CompilesFor(geometry), timed_, tuner},
+                           reporter));
   return arguments.AfterLaunch();
 }
 

@@ -179,7 +179,8 @@ absl::Status Queue::EnqueueAfter(const Launch& launch, cl_event wait_for) {
       geometry.offset == executor::Sizes{} ? nullptr : geometry.offset.data(),
       geometry.global.data(), geometry.local ? geometry.local->data() : nullptr,
       wait_for != nullptr ? 1 : 0, wait_for != nullptr ? &wait_for : nullptr, &event);
-  if (code == CL_SUCCESS) launches_.push_back({EventHandle(event), launch.timed});
+  if (code == CL_SUCCESS)
+    launches_.push_back({EventHandle(event), launch.timed, launch.tuner, geometry.local});
   return Check(code, "launching the kernel");
 }
 
@@ -220,13 +221,17 @@ absl::Status Queue::Wait() {
     times_.transfer_seconds += SecondsBetween(Timestamp(copy, CL_PROFILING_COMMAND_START),
                                               Timestamp(copy, CL_PROFILING_COMMAND_END));
   }
-  for (const auto& [launch, timed] : launches) {
+  for (const auto& [launch, timed, tuner, local] : launches) {
     ENCKE_TRY(CheckRun(ErrorOf(launch), "running the kernel"));
     const cl_ulong start_ns = Timestamp(launch, CL_PROFILING_COMMAND_START);
     last_end_ns_ = std::max(start_ns, Timestamp(launch, CL_PROFILING_COMMAND_END));
     if (!first_start_ns_) first_start_ns_ = start_ns;
     times_.run_seconds += SecondsBetween(start_ns, last_end_ns_);
+    if (tuner != nullptr) tuner->Record(local, SecondsBetween(start_ns, last_end_ns_));
     if (timed) times_.launches.push_back({start_ns, last_end_ns_});
+  }
+  if (!launches.empty() && launches.back().tuner != nullptr) {
+    times_.tuned_local_size = launches.back().tuner->Describe();
   }
   return absl::OkStatus();
 }

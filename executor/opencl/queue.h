@@ -8,6 +8,7 @@
 
 #include "executor/backend.h"
 #include "executor/geometry.h"
+#include "executor/local_size_tuner.h"
 #include "executor/opencl/memory.h"
 
 namespace encke::opencl {
@@ -38,7 +39,11 @@ class Queue final : public executor::Queue {
     // The runtime will compile the kernel for this shape first.
     bool compiles;
     bool timed;
+    // If set, it is told how long the launch took.
+    executor::LocalSizeTuner* tuner;
   };
+  // Whether a build for a new shape of launch would now count as a build, and not toward a timeout.
+  bool can_build_now() const { return !first_enqueued_ || !device_.compiles_at_launch; }
   // The kernel's arguments are set. Call MarkBusy for its memory afterwards.
   absl::Status Enqueue(const Launch& launch, executor::Reporter& reporter);
   void MarkBusy(Memory& memory) const { memory.busy_until = waits_ + 1; }
@@ -49,6 +54,8 @@ class Queue final : public executor::Queue {
   struct Queued {
     EventHandle event;
     bool timed;
+    executor::LocalSizeTuner* tuner;
+    executor::LocalSizeTuner::Choice local;
   };
 
   // The bytes of the view, if this thread may use them now. Otherwise empty.

@@ -92,9 +92,9 @@ void SimulatedPool::PublishRuns(const std::string& device, const v1::Workload& w
   v1::Model& model = models_[device];
   model.set_kernel(kKernel);
   model.set_device(device);
-  model.set_hardware(predictors::Hardware(present == scheduler().pool().devices().end()
-                                              ? DeviceOf(device, "")
-                                              : present->second.description));
+  model.set_hardware(schema::Hardware(present == scheduler().pool().devices().end()
+                                          ? DeviceOf(device, "")
+                                          : present->second.description));
   for (int i = 0; i < times; ++i) predictors::Record(model, workload, seconds, estimate);
   predictors::RecordPreparation(model, workload, {.cold = !model.built()});
   v1::Transaction transaction;

@@ -85,7 +85,8 @@ def test_a_kernel_that_uses_groups_needs_a_local_size(shared):
     words = ["run", EXAMPLES / "histogram.cl", "--global", 256, "--arg", "n=100"]
     words += ["--arg", "data=zeros:100", "--arg", "bins=zeros:256", "--out", "bins=bins.npy"]
     assert "--local" in shared.refusal(*words)
-    shared.call(*words, "--local", "auto")
+    assert "may assume a group size" in shared.refusal(*words, "--local", "auto")
+    shared.call(*words, "--local", 64)
     assert shared.load("bins.npy").tolist() == [100] + [0] * 255
 
 

@@ -13,7 +13,7 @@ endforeach()
 
 encke_test(executor
   SOURCES build_cache_test.cc commands_test.cc cuda_api_test.cc cuda_gpu_test.cc cuda_test.cc
-          harness.cc opencl_test.cc staging_test.cc
+          harness.cc local_size_tuner_test.cc opencl_test.cc staging_test.cc
   USES encke_cuda
   NEEDS encke-executor-cuda encke-executor-opencl fake_cuda)
 

@@ -273,8 +273,13 @@ TEST(Bind, ChecksTheLaunch) {
 TEST(Bind, AKernelThatUsesGroupsNeedsTheirSize) {
   const Callable k = Taking("local int* s");
   const std::string s = Arg("s", "local_bytes: 4");
-  EXPECT_TRUE(FailsWith(k(s), "--local auto"));
-  EXPECT_THAT(Must(k(s + "launch { global: 8 local_auto: true }")).launch().local(), IsEmpty());
+  const std::string automatic = "launch { global: 8 local_auto: true }";
+  EXPECT_TRUE(FailsWith(k(s + automatic), "may assume a group size"));
+  const Callable tiled(OpenCl("kernel void k() { local int t[4]; t[get_local_id(0)] = 1; }"));
+  EXPECT_TRUE(FailsWith(tiled(automatic), "may assume a group size"));
+  const Callable grouped(OpenCl("kernel void k() { barrier(get_local_id(0) * 0); }"));
+  EXPECT_TRUE(FailsWith(grouped("launch { global: 8 }"), "--local auto"));
+  EXPECT_THAT(Must(grouped(automatic)).launch().local(), IsEmpty());
   EXPECT_TRUE(FailsWith(k(Arg("s", "local_bytes: 0")), "size in bytes from 4"));
   EXPECT_TRUE(FailsWith(k(Zeros("s", "1")), "local:BYTES"));
 

@@ -3,6 +3,7 @@
 #include "predictors/builds.h"
 #include "predictors/device_spec.h"
 #include "predictors/record.h"
+#include "proto/runtimes.h"
 #include "proto/schema.h"
 #include "tests/simulation/auditor.h"
 
@@ -95,7 +96,7 @@ void SimulatedWorker::Learn(const std::string& id, const v1::JobAssignment& assi
   const v1::Workload& workload = assignment.request().call().workload();
   model.set_kernel(assignment.request().kernel());
   model.set_device(id);
-  model.set_hardware(predictors::Hardware(Describe(id)));
+  model.set_hardware(schema::Hardware(Describe(id)));
   for (int i = 0; i < 4; ++i) predictors::Record(model, workload, seconds, assignment.estimate());
   predictors::RecordPreparation(model, workload, {.cold = true});
   v1::Transaction transaction;

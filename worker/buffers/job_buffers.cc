@@ -107,7 +107,7 @@ bool JobBuffers::NeedsHostCopy(const Input& input) const {
   const v1::Binding& binding = call_.bindings(input.position);
   // The device's copy goes to one argument only.
   const auto buffer_of = [](const Input& each) { return each.array().buffer(); };
-  return (binding.returned() && !binding.written()) ||
+  return task_.job().has_trial() || (binding.returned() && !binding.written()) ||
          std::ranges::count(gatherer_->inputs(), buffer_of(input), buffer_of) > 1;
 }
 
@@ -140,6 +140,13 @@ std::vector<int> JobBuffers::memory_files() {
   std::vector<int> files(gatherer_->inputs().size());
   for (size_t i = 0; i < files.size(); ++i) files[i] = gatherer_->region(i)->fd();
   return files;
+}
+
+std::map<int, std::shared_ptr<storage::Region>> JobBuffers::regions_by_position() const {
+  std::map<int, std::shared_ptr<storage::Region>> regions;
+  for (const Input& input : gatherer_->inputs())
+    regions.emplace(input.position, gatherer_->region(regions.size()));
+  return regions;
 }
 
 absl::Status JobBuffers::Deliver(internal::Done& done) {

@@ -1,6 +1,7 @@
 // One attempt's buffers: which need memory of their own, and what becomes of them after the run.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ class JobBuffers {
   bool any_only_on_device() const;
   // The regions' descriptors for the executor, in binding order.
   std::vector<int> memory_files();
+  std::map<int, std::shared_ptr<storage::Region>> regions_by_position() const;
 
   // Adds the products to the buffer cache, and the outputs to the report: the bytes of small
   // outputs, and the locations of large ones.

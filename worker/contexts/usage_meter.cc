@@ -7,6 +7,7 @@
 #include "predictors/device_spec.h"
 #include "predictors/record.h"
 #include "proto/commands.h"
+#include "proto/runtimes.h"
 
 namespace encke::worker {
 namespace {
@@ -21,7 +22,7 @@ constexpr absl::Duration kSampleEvery = absl::Milliseconds(200);
 UsageMeter::UsageMeter(ModelStore& models, const v1::Device& device)
     : models_(models),
       device_(device),
-      calibration_(models.CalibrationOf(predictors::Hardware(device))),
+      calibration_(models.CalibrationOf(schema::Hardware(device))),
       last_report_(Now()),
       next_report_(last_report_ + kReportEvery) {}
 

@@ -2,6 +2,7 @@
 
 #include "predictors/device_spec.h"
 #include "proto/names.h"
+#include "proto/runtimes.h"
 #include "proto/schema.h"
 
 namespace encke::worker {
@@ -22,7 +23,7 @@ void DevicePublisher::SetDevice(const v1::Device& device) {
   Entry& entry = entries_[device.id()];
   entry.device = device;
   entry.withdrawn = false;
-  entry.publishable &= entry.calibrated_hardware == predictors::Hardware(device);
+  entry.publishable &= entry.calibrated_hardware == schema::Hardware(device);
   WriteDevices();
   PublishIfAllCalibrated();
 }
@@ -31,7 +32,7 @@ void DevicePublisher::SetCalibration(const v1::Device& device,
                                      const std::optional<v1::Calibration>& calibration) {
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_.at(device.id());
-  entry.calibrated_hardware = predictors::Hardware(device);
+  entry.calibrated_hardware = schema::Hardware(device);
   entry.calibration = calibration;
   PublishIfAllCalibrated();
 }
@@ -67,7 +68,7 @@ void DevicePublisher::SetDraining() {
 // Waits for all, or a long job might go to a slow device just before the host's fast one appears.
 void DevicePublisher::PublishIfAllCalibrated() {
   for (const auto& [id, entry] : entries_) {
-    if (!entry.withdrawn && entry.calibrated_hardware != predictors::Hardware(entry.device)) return;
+    if (!entry.withdrawn && entry.calibrated_hardware != schema::Hardware(entry.device)) return;
   }
   bool any = false;
   for (auto& [id, entry] : entries_)

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "encke/internal/worker_state.pb.h"
 #include "predictors/record.h"
+#include "proto/runtimes.h"
 #include "proto/schema.h"
 
 namespace encke::worker {
@@ -107,7 +108,7 @@ ModelStore::History& ModelStore::Touch(const std::string& kernel, const std::str
 }
 
 void ModelStore::Record(const Run& run) {
-  const std::string hardware = predictors::Hardware(run.device);
+  const std::string hardware = schema::Hardware(run.device);
   const std::lock_guard lock(mutex_);
   History& history = Touch(run.kernel, run.device.id());
   v1::Model& model = history.model;

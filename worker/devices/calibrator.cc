@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "predictors/device_spec.h"
+#include "proto/runtimes.h"
 #include "worker/executors/builtin_kernels.h"
 
 namespace encke::worker {
@@ -187,7 +188,7 @@ std::optional<v1::Calibration> Calibrator::Calibrate(const FoundDevice& found,
                                                      Task& task) {
   const auto& runtimes = found.device.runtimes();
   const auto runtime = std::ranges::find(runtimes, "", &v1::Runtime::cannot_build);
-  const std::string hardware = predictors::Hardware(found.device);
+  const std::string hardware = schema::Hardware(found.device);
   std::optional<v1::Calibration> known = model_store_.CalibrationOf(hardware);
   if (known || !enabled_ || runtime == runtimes.end()) return known;
 

@@ -15,8 +15,9 @@ bool IsBatchable(const v1::JobAssignment& job) {
   const auto is_bulk = [](const v1::Binding& binding) { return schema::IsBulk(binding.buffer()); };
   return job.estimate().measured() && job.estimate().seconds() <= kMaxSeconds &&
          absl::Seconds(request.timeout_seconds()) > kBatchTimeout &&
-         job.implementation().variant() == 0 && request.products().empty() &&
-         call.steps().empty() && call.rounds() <= 1 && call.swaps().empty() &&
+         job.implementation().variant() == 0 && !request.has_tuning() &&
+         request.products().empty() && call.steps().empty() && call.rounds() <= 1 &&
+         call.swaps().empty() &&
          call.workload().bytes() <= schema::kMaxBatchBytes / kMaxAttemptsInBatch &&
          std::ranges::none_of(call.bindings(), is_bulk);
 }

@@ -6,6 +6,7 @@
 #include "proto/failure.h"
 #include "proto/names.h"
 #include "proto/runtimes.h"
+#include "proto/tuning.h"
 #include "worker/run/attempt_batch.h"
 
 namespace encke::worker {
@@ -30,7 +31,18 @@ void ApplyImplementation(v1::JobAssignment& assignment) {
     *request.mutable_call()->mutable_workload() = variant.call().workload();
     request.mutable_call()->add_steps()->Swap(variant.mutable_call());
   }
+  if (chosen.has_tuned()) {
+    const v1::Configuration& configuration = chosen.tuned().configuration();
+    request.set_kernel(configuration.kernel());
+    request.set_kernel_name(absl::StrCat(request.kernel_name(), "/", configuration.name()));
+    schema::ApplyConfiguration(configuration, *request.mutable_call());
+  }
   if (chosen.ported_to() != v1::API_UNSPECIFIED) request.set_api(chosen.ported_to());
+}
+
+// No user's name has a space.
+ExecutorPool::Key ExecutorFor(const v1::Request& request, bool untrusted) {
+  return {request.api(), untrusted ? request.user() + " trials" : request.user()};
 }
 
 Execution DeviceFault(const absl::Status& why) {
@@ -135,19 +147,28 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
   if (!turn) turn = shared_.turns.Acquire(request.user(), task.recall().get_token());
   if (!turn) return report;
   times.set_wait(times.wait() + SecondsSince(attempt.gathered_at));
+  if (task.job().has_trial()) {
+    if (std::optional<v1::Report> ended = RunTrial(attempt)) return *std::move(ended);
+  }
   const absl::Time start = Now();
+  const std::vector<int> files = attempt.buffers->memory_files();
   Execution execution =
-      ExecuteInTurn(attempt, attempt.message, absl::Seconds(request.timeout_seconds()));
+      ExecuteInTurn(attempt, {attempt.message, files, absl::Seconds(request.timeout_seconds())});
   internal::Done& done = execution.done;
   // The probe after a failure needs such a device to itself.
   if (!health_.suspect() || !schema::ServesOneProcess(found_.device)) turn.reset();
   report.set_printed(std::move(execution.printed));
   RecordRun(attempt, execution, SecondsSince(start));
   report.set_uploaded_bytes(report.uploaded_bytes() + done.uploaded_bytes());
+  if (!done.tuned_local_size().empty()) report.set_tuned_local_size(done.tuned_local_size());
   if (task.recalled()) return report;
 
   if (done.has_failure()) {
     v1::Failure& failure = *report.mutable_failure() = done.failure();
+    // A timeout would end the job, which its first configuration may yet finish.
+    if (task.job().implementation().has_tuned() && failure.kind() == v1::Failure::TIMEOUT) {
+      failure.set_kind(v1::Failure::CRASH);
+    }
     // The executor could not free memory and try again, so the next attempt decides.
     if (attempt.buffers->any_only_on_device() &&
         (failure.kind() == v1::Failure::LAUNCH || failure.kind() == v1::Failure::TRANSFER)) {
@@ -166,6 +187,26 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
     return report;
   }
   return Deliver(attempt, done);
+}
+
+std::optional<v1::Report> AttemptRunner::RunTrial(Attempt& attempt) {
+  const v1::JobAssignment& job = attempt.task->job();
+  TrialRunner runner(job, attempt.message, attempt.buffers->regions_by_position(),
+                     services_.context.memory,
+                     std::bind_front(&AttemptRunner::ExecuteInTurn, this, std::ref(attempt)));
+  const v1::Trial::Outcome outcome = runner.Try();
+  const ExecutorPool::Key untrusted = ExecutorFor(job.request(), /*untrusted=*/true);
+  if (!outcome.dropped().empty()) executors_.Stop(untrusted);
+  v1::Report& report = attempt.report;
+  if (attempt.task->recalled()) return report;
+  *report.mutable_trial() = outcome;
+  if (!job.request().tuning().trial_only()) return std::nullopt;
+  if (const std::optional<Execution>& first = runner.reference()) {
+    if (first->done.has_failure()) *report.mutable_failure() = first->done.failure();
+    RecordRun(attempt, *first, first->done.build_seconds() + first->done.run_seconds());
+  }
+  if (report.has_failure() || outcome.inconclusive().empty()) return report;
+  return WithFailure(report, v1::Failure::LAUNCH, outcome.inconclusive());
 }
 
 v1::Report AttemptRunner::Deliver(Attempt& attempt, internal::Done& done) {
@@ -195,7 +236,7 @@ bool AttemptRunner::RunTogether(std::span<const std::shared_ptr<Attempt>> attemp
   std::vector<Execution> each;
   {
     AttemptBatch batch(std::move(messages));
-    each = batch.Split(ExecuteInTurn(first, batch.message(), kBatchTimeout));
+    each = batch.Split(ExecuteInTurn(first, {batch.message(), {}, kBatchTimeout}));
   }
   turn.reset();
   for (size_t i = 0; i < each.size(); ++i) {
@@ -209,28 +250,25 @@ bool AttemptRunner::RunTogether(std::span<const std::shared_ptr<Attempt>> attemp
   return !each.empty();
 }
 
-Execution AttemptRunner::ExecuteInTurn(Attempt& attempt, internal::Execute& message,
-                                       absl::Duration timeout) {
+Execution AttemptRunner::ExecuteInTurn(Attempt& attempt, const TrialRunner::Run& run) {
   const v1::Request& request = attempt.task->job().request();
-  resident_.MakeRoom(SaturatingAdd(resident_.bytes(), message.call().workload().bytes()),
+  resident_.MakeRoom(SaturatingAdd(resident_.bytes(), run.message.call().workload().bytes()),
                      found_.device.memory_bytes());
   const auto fetch_program = [&](const std::string& kernel, std::optional<int>& file) {
     // An executor is asking, so the device has that runtime.
     const v1::Runtime& runtime = *schema::RuntimeFor(found_.device, request.api());
     return programs_.Fetch(attempt.task, kernel, runtime, file);
   };
-  const std::vector<int> files = attempt.buffers->memory_files();
-  Execution execution = Execute(
-      *attempt.task,
-      {.message = message, .memory_files = files, .timeout = timeout, .program = fetch_program});
+  Execution execution = Execute(*attempt.task, ExecutorFor(request, run.untrusted),
+                                {run.message, run.memory_files, run.timeout, fetch_program});
   resident_.set_bytes(execution.done.resident_bytes());
   const bool quiet = !execution.done.has_failure() && execution.printed.empty();
   quiet_kernel_ = quiet ? request.kernel() : "";
   return execution;
 }
 
-Execution AttemptRunner::Execute(Task& task, const ExecutorProcess::Job& job) {
-  const ExecutorPool::Key key(task.job().request().api(), task.job().request().user());
+Execution AttemptRunner::Execute(Task& task, const ExecutorPool::Key& key,
+                                 const ExecutorProcess::Job& job) {
   for (bool may_retry = true;; may_retry = false) {
     const absl::StatusOr<ExecutorProcess*> executor = executors_.Acquire(key);
     if (!executor.ok()) {

@@ -16,6 +16,7 @@
 #include "worker/run/input_preloader.h"
 #include "worker/run/recent_products.h"
 #include "worker/run/run_sample.h"
+#include "worker/run/trial_runner.h"
 
 namespace encke::worker {
 
@@ -82,9 +83,11 @@ class AttemptRunner {
                                                   const storage::Region& region,
                                                   const InputGatherer::Get& get);
   // Needs a turn on the device.
-  Execution ExecuteInTurn(Attempt& attempt, internal::Execute& message, absl::Duration timeout);
+  Execution ExecuteInTurn(Attempt& attempt, const TrialRunner::Run& run);
+  // Needs a turn too. Returns the attempt's report if it is only a trial.
+  std::optional<v1::Report> RunTrial(Attempt& attempt);
   // Tries once more if the executor had died before it was given the job.
-  Execution Execute(Task& task, const ExecutorProcess::Job& job);
+  Execution Execute(Task& task, const ExecutorPool::Key& key, const ExecutorProcess::Job& job);
   v1::Report Deliver(Attempt& attempt, internal::Done& done);
   // Puts the build and run times in the report, and adds them to the kernel's model.
   void RecordRun(Attempt& attempt, const Execution& execution, double wall_seconds);

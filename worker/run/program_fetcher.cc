@@ -39,6 +39,7 @@ absl::StatusOr<v1::Program> ProgramFetcher::Fetch(const std::shared_ptr<Task>& t
   v1::Program& program =
       ported ? *reading.mutable_port()->mutable_program() : *reading.mutable_program();
   if (!program.has_binary()) {
+    program.set_ignores_groups(reading.has_signature() && !reading.signature().uses_groups());
     ENCKE_TRY(WorkAround(runtime, schema::HazardsOf(reading, program), program));
     return std::move(program);
   }

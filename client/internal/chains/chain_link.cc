@@ -11,7 +11,8 @@ namespace encke::client {
 bool ChainLink::Bind() {
   if (call) return true;
   const PreparedRequest& request = job->request;
-  if (!request.submission().steps().empty() || !request.submission().variants().empty()) {
+  if (!request.submission().steps().empty() || !request.submission().variants().empty() ||
+      request.submission().has_tuning()) {
     return false;
   }
   v1::Submission submission = request.submission();

@@ -15,6 +15,7 @@ const char* JobSettingIn(const v1::Submission& submission) {
       submission.timeout_seconds() != 0 || submission.has_device_timeout_seconds()) {
     return "Require, Prefer, NoPort and the timeouts: set them in the ContextOptions";
   }
+  if (submission.has_tuning()) return "a kernel that is tuned: run it as a job";
   if (!submission.keep().empty() || !submission.swaps().empty() || !submission.variants().empty() ||
       !submission.id().empty() || submission.detached() || submission.priority() != 0 ||
       submission.rdma_only()) {

@@ -23,7 +23,7 @@ bool NeedsBroker(const PreparedRequest& request) {
     return std::holds_alternative<std::filesystem::path>(output.destination);
   };
   return job.staged() || !job.keep().empty() || !request.pooled_inputs.empty() ||
-         !job.steps().empty() || !job.variants().empty() || job.rounds() > 1 ||
+         !job.steps().empty() || !job.variants().empty() || job.has_tuning() || job.rounds() > 1 ||
          !job.swaps().empty() || job.priority() != 0 || job.rdma_only() ||
          (job.timeout_seconds() != 0 && !(job.timeout_seconds() >= kLeastTimeoutSeconds)) ||
          std::ranges::any_of(request.outputs, is_file);

@@ -34,6 +34,7 @@ from encke.options import LaunchOptions
 from encke.pool import Device, Pool, connect
 from encke.private_pool import start
 from encke.sequence import Sequence
+from encke.tuning import Tuning
 from encke.tuples import Tuple, TupleSpace
 
 __all__ = [
@@ -68,6 +69,7 @@ __all__ = [
     "Sequence",
     "Times",
     "TransferError",
+    "Tuning",
     "Tuple",
     "TupleSpace",
     "Variant",

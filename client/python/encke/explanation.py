@@ -23,7 +23,9 @@ def _duration(seconds: float) -> str:
 def _label(device: str, implementation: Message) -> str:
     api = implementation.ported_to
     ported = "" if api == "unspecified" else f"ported to {api}"
-    notes = ", ".join(filter(None, [implementation.name, ported]))
+    notes = ", ".join(
+        filter(None, [implementation.name, implementation.tuned.configuration.name, ported])
+    )
     return f"{device} ({notes})" if notes else device
 
 

@@ -61,7 +61,7 @@ class Result(Mapping[str, NDArray]):
             job.attempts,
             job.printed,
             astuple(Times.of(job.times)),
-            job.implementation.name,
+            job.implementation.name or job.implementation.tuned.configuration.name,
         )
 
     @property

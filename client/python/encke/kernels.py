@@ -25,6 +25,7 @@ from encke.repeated_launch import RepeatedLaunch
 from encke.sequence import open_sequence
 from encke.signatures import Signature
 from encke.storage import Storage
+from encke.tuning import Tuning
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -149,6 +150,12 @@ class Launch:
     def detach(self, /, *arguments: Any, **named: Any) -> str:
         """Gives the id of a job that outlives this program, once it is durable. See Pool.wait."""
         return self._detached(arguments, named, borrow=True).run().id
+
+    def tune(self, /, *arguments: Any, runs: int = 50, **named: Any) -> list[Tuning]:
+        """Tries so many configurations now, on each kind of device. No array is changed."""
+        call = self._bind(arguments, named)
+        request = JobBuilder.of_call(self._connection, call, keep=False, borrow=False).request
+        return [Tuning.of(*kind) for kind in self._connection.client.tune(request, runs)]
 
     def _detached(
         self, arguments: tuple[Any, ...], named: Mapping[str, Any], borrow: bool

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from encke import _core
 from encke.errors import RequestError
@@ -13,17 +13,21 @@ from encke.layouts import bytes_of, dtype_text
 if TYPE_CHECKING:
     from encke.kernels import Launch, Variant
 
+# For a kernel that is tuned, a size may be an expression of its parameters.
+TunedSizes = Sizes | str | Sequence[int | str]
+
 
 class LaunchOptions(TypedDict, total=False):
     """Give `global_size` and perhaps `local_size`, or `grid` and `block`. Times are in seconds."""
 
-    global_size: Sizes
-    local_size: Sizes | Literal["auto"] | None
+    global_size: TunedSizes
+    # It may also be "auto".
+    local_size: TunedSizes | None
     global_offset: Sizes
-    grid: Sizes
-    block: Sizes
+    grid: TunedSizes
+    block: TunedSizes
     # CUDA's dynamic shared memory in bytes, and its __constant__ variables by name.
-    shared_mem: int
+    shared_mem: int | str
     symbols: Mapping[str, Any]
     # Selectors, such as "kind=gpu,memory>=8GiB".
     require: str | Sequence[str]
@@ -39,6 +43,8 @@ class LaunchOptions(TypedDict, total=False):
 
 _SIZES = frozenset({"global_size", "local_size", "global_offset", "grid", "block"})
 OF_LAUNCH = _SIZES | {"shared_mem", "symbols"}
+# In the order of Request::Size.
+_TUNABLE = ("global_size", "local_size", "grid", "block", "shared_mem")
 NAMES = frozenset(LaunchOptions.__annotations__)
 
 
@@ -69,9 +75,12 @@ def check(option: str, value: Any) -> Any:
         raise RequestError(f"there is no option `{option}`; there are {', '.join(sorted(NAMES))}")
     if value is None:
         return None
+    if option in _TUNABLE and isinstance(value, str):
+        return value
+    if option in _TUNABLE and isinstance(value, tuple | list) and str in map(type, value):
+        return ",".join(map(str, value))
     if option in _SIZES:
-        automatic = option == "local_size" and isinstance(value, str) and value == "auto"
-        return value if automatic else sizes(value, option)
+        return sizes(value, option)
     if option == "shared_mem":
         return sizes([value], option)[0]
     try:
@@ -88,8 +97,10 @@ def write_launch(options: Mapping[str, Any], request: _core.Request) -> None:
             for name, given in value.items():
                 array = plain_array(given, f"symbol `{name}`")
                 request.symbol(name, bytes_of(array), dtype_text(array.dtype))
-        elif value == "auto":
+        elif value == "auto" and option == "local_size":
             request.local_auto()
+        elif isinstance(value, str):
+            request.size_by(_TUNABLE.index(option), value)
         else:
             getattr(request, option)(value)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from collections.abc import Sequence as Items
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -51,11 +52,21 @@ class Device:
     labels: dict[str, str]
 
 
+_MAX_CONFIGURATIONS = 100_000
+
+
 def _define(name: str, value: object) -> str:
     if value is None:
         return name
     # As a plain number, so that a bool or the member of an enum is not written by its name.
     return f"{name}={int(value) if isinstance(value, int | np.bool_) else value}"
+
+
+def _tuned_values(name: str, values: Iterable[object]) -> list[str]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise RequestError(f"tune takes a list of values for {name}, not {values!r}")
+    # Reading one more than a space may have lets the limit refuse a longer list.
+    return [_define("", value)[1:] for value in islice(values, _MAX_CONFIGURATIONS + 1)]
 
 
 def _language_of(text: str) -> str:
@@ -102,9 +113,13 @@ class Pool:
         options: Items[str] = (),
         binary: AnyPath | None = None,
         board: str = "",
+        tune: Mapping[str, Iterable[object]] | None = None,
+        tune_if: str | Iterable[str] = (),
+        tune_tolerance: float | None = None,
     ) -> Kernel:
         """Reads OpenCL C or CUDA. `name` is needed if the source has several kernels, and `options`
-        are the compiler's. A `binary` runs in place of the source, which tells its parameters."""
+        are the compiler's. A `binary` runs in place of the source, which tells its parameters.
+        `tune` lists values of macros, among which the pool chooses for each kind of device."""
         if isinstance(include_dirs, str) or isinstance(options, str):
             raise RequestError("include_dirs and options are lists")
         if source is None and path is None and binary is None:
@@ -124,6 +139,9 @@ class Pool:
             list(options),
             binary or "",
             board,
+            [(macro, _tuned_values(macro, values)) for macro, values in (tune or {}).items()],
+            [tune_if] if isinstance(tune_if, str) else list(tune_if),
+            tune_tolerance,
         )
         return Kernel(self._connection, Signature(loaded), {})
 

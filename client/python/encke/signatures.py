@@ -44,10 +44,11 @@ class Signature:
         self.symbols = {symbol.name: Parameter(symbol.element) for symbol in read.symbols}
         self.is_known = prepared.has("signature")
         self.diagnostics: str = prepared.diagnostics
-        # A context keeps no variables, and takes no second binary.
+        # A context keeps no variables, and takes no second binary. Only jobs are tuned.
         self.fits_context = (
             self.is_known
             and not source.has("binary")
+            and not prepared.has("tuning")
             and not any(variable.written for variable in read.variables)
         )
 

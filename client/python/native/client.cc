@@ -188,7 +188,9 @@ void BindData(nb::class_<ClientHandle>& client) {
           [](const ClientHandle& self, std::filesystem::path path, std::optional<std::string> text,
              std::string name, const std::string& api, Words defines,
              std::vector<std::filesystem::path> include_dirs, Words build_options,
-             std::filesystem::path binary, std::string board) {
+             std::filesystem::path binary, std::string board,
+             std::vector<std::pair<std::string, Words>> tune, Words tune_if,
+             std::optional<double> tune_tolerance) {
             client::KernelOptions options{.path = std::move(path),
                                           .text = std::move(text),
                                           .name = std::move(name),
@@ -196,13 +198,16 @@ void BindData(nb::class_<ClientHandle>& client) {
                                           .include_dirs = std::move(include_dirs),
                                           .build_options = std::move(build_options),
                                           .binary = std::move(binary),
-                                          .board = std::move(board)};
+                                          .board = std::move(board),
+                                          .tune = std::move(tune),
+                                          .tune_if = std::move(tune_if),
+                                          .tune_tolerance = tune_tolerance};
             v1::Api_Parse(api, &options.api);
             return Ask(self, [options](Client& pool) { return pool.Load(options); });
           },
           nb::arg("path"), nb::arg("text").none(), nb::arg("name"), nb::arg("api"),
           nb::arg("defines"), nb::arg("include_dirs"), nb::arg("build_options"), nb::arg("binary"),
-          nb::arg("board"))
+          nb::arg("board"), nb::arg("tune"), nb::arg("tune_if"), nb::arg("tune_tolerance").none())
       .def("put",
            [](const ClientHandle& self, const InBytes& bytes, std::string dtype,
               client::Shape shape, const std::string& worker) {
@@ -249,6 +254,18 @@ void BindJobQueries(nb::class_<ClientHandle>& client) {
            [](const ClientHandle& self, const Handle<client::Request>& request) {
              return Message::Of(
                  Ask(self, [job = *request](Client& pool) { return pool.DryRun(job); }));
+           })
+      .def("tune",
+           [](const ClientHandle& self, const Handle<client::Request>& request, uint64_t runs) {
+             const auto search = [&](Client& pool, const client::MoveOptions& move) {
+               return pool.Tune(*request, {runs, move.on_progress});
+             };
+             std::vector<std::tuple<Words, std::string, Message>> kinds;
+             for (client::TuneResult& kind : Transfer(self, search)) {
+               kinds.emplace_back(kind.devices, kind.status.message(),
+                                  Message::Of(std::move(kind.model)));
+             }
+             return kinds;
            })
       .def("complete_id",
            [](const ClientHandle& self, const std::string& id) {

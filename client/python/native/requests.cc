@@ -68,6 +68,10 @@ void BindOptions(nb::class_<RequestHandle>& request) {
       .def("grid", Setter(&Request::Grid))
       .def("block", Setter(&Request::Block))
       .def("shared_mem", Setter(&Request::SharedBytes))
+      .def("size_by",
+           [](const RequestHandle& self, int size, const std::string& expressions) {
+             self->SizeBy(static_cast<Request::Size>(size), expressions);
+           })
       .def("require", Setter(&Request::Require))
       .def("prefer", Setter(&Request::Prefer))
       .def("priority", Setter(&Request::Priority))
