@@ -29,7 +29,8 @@ INPUTS = {"a": 384, "b": 384, "image": 774, "weights": 7}
 
 def search(pool: Pool, source: str, device: str, runs: int) -> Any:
     """Returns what is known of the device after so many more runs."""
-    words = ["tune", EXAMPLES / source, *KERNELS[source].split(), "--require", f"device={device}"]
+    words = ["tune", str(EXAMPLES / source), *KERNELS[source].split()]
+    words += ["--require", f"device={device}"]
     problem: Any = {"runs": []}
     for _ in range(runs // RUNS_IN_CALL):
         before = len(problem["runs"])

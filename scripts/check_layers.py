@@ -14,7 +14,7 @@ LAYERS = {
     "broker": "changes requests buffers/ placement/ jobs/ contexts/ scheduler/ store/ access/ "
     "api/ broker.h leader/ cluster/ web/ .",
     "cli": "output/ input/ commands/ .",
-    "transport": "checksum extent store traffic engine/ rails/ . check/",
+    "transport": "block_checksum_cache checksum extent store traffic engine/ rails/ . check/",
     "tuplespace": ". service/ sqlite/ etcd/",
     "worker": "options.h control/ buffers/ executors/ devices/ run/ contexts/ .",
 }

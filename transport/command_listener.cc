@@ -88,10 +88,11 @@ class RunningListener final : public CommandListener {
   bool AcceptLocal() {
     sockaddr_storage from{};
     absl::StatusOr<Fd> socket = AcceptSocket(local_.get(), &from);
-    if (socket.ok() && *socket && (any_user_ || CheckPeerUser(socket->get()).ok())) {
+    if (!socket.ok()) return false;
+    if (*socket && (any_user_ || CheckPeerUser(socket->get()).ok())) {
       AddPending(*std::move(socket), nullptr);
     }
-    return socket.ok();
+    return true;
   }
 
   void AddPending(Fd socket, const TlsContextPtr& tls) {

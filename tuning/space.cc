@@ -40,7 +40,8 @@ absl::Status Space::AddParameter(const v1::TuningSpace::Parameter& parameter) {
   if (std::ranges::count(names_, name) > 0)
     return Invalid(name, " is tuned twice; list all its values once");
   if (parameter.values().empty()) return Invalid(name, " has no values to try");
-  if ((combinations_ *= parameter.values_size()) > kMaxConfigurations) {
+  combinations_ *= parameter.values_size();
+  if (combinations_ > kMaxConfigurations) {
     return Invalid("the values make more than ", kMaxConfigurations,
                    " configurations, before any condition; give fewer");
   }

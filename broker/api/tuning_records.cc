@@ -137,7 +137,8 @@ v1::TuningModelList TuningRecords::List(const std::string& prefix,
     if (model->key() <= request.page_token()) continue;
     if (!request.key().empty() && model->key() != request.key()) continue;
     *list.add_models() = *model;
-    if ((page_bytes += model->ByteSizeLong()) < kTuningPageBytes) continue;
+    page_bytes += model->ByteSizeLong();
+    if (page_bytes < kTuningPageBytes) continue;
     list.set_next_page_token(model->key());
     break;
   }

@@ -18,7 +18,8 @@ void TuningTable::Count(const v1::TuningModel& model, int change) {
     if (!problem.has_best()) continue;
     std::map<std::string, int>& counts = tuned_kernels_[problem.first().kernel()];
     const std::string& kernel = problem.best().configuration().kernel();
-    if ((counts[kernel] += change) == 0) counts.erase(kernel);
+    counts[kernel] += change;
+    if (counts[kernel] == 0) counts.erase(kernel);
     if (counts.empty()) tuned_kernels_.erase(problem.first().kernel());
   }
 }

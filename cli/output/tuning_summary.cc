@@ -95,7 +95,7 @@ std::string ConfigurationsTable(const TunedProblem& problem) {
   rows.front().pop_back();
   const size_t shown_dropped = std::min(dropped.size(), kShownConfigurations);
   std::copy_n(dropped.begin(), shown_dropped, std::back_inserter(rows));
-  const std::string table = FormatTable(rows, "  ");
+  std::string table = FormatTable(rows, "  ");
   if (shown == timed.size() && shown_dropped == dropped.size()) return table;
   return absl::StrCat(table, "    ", timed.size() - shown, " more were slower, and ",
                       dropped.size() - shown_dropped, " more were dropped; --json lists all.\n");

@@ -56,7 +56,12 @@ absl::Status TuningSearch::SearchOn(const std::string& device) {
     const std::lock_guard lock(mutex_);
     return change();
   };
-  while (locked([&] { return !cancelled_ && begun_ < options_.runs && ++begun_ > 0; })) {
+  const auto begin_run = [this] {
+    if (cancelled_ || begun_ >= options_.runs) return false;
+    ++begun_;
+    return true;
+  };
+  while (locked(begin_run)) {
     ENCKE_ASSIGN(const auto trial,
                  broker_.Invoke<v1::PreparedTrial>({"PrepareTrial"}, prepared.submission()));
     locked([&] {

@@ -23,7 +23,7 @@ FOR_CLIENTS = {
     *("ListDevices", "Describe", "MoveBuffer", "ListBuffers", "DropBuffers", "Cluster"),
     *("Transact", "Watch", "Lease", "Session", "Overview", "MarkFetched", "Forget"),
     *("Reserve", "CloseContext", "ListContexts", "RecordJobs"),
-    *("ListBatches", "ChangeBatch", "Usage"),
+    *("ListBatches", "ChangeBatch", "Usage", "PrepareTrial", "ListTuningModels"),
 }
 
 

@@ -26,7 +26,7 @@ absl::StatusOr<size_t> CountOf(ssize_t result) {
 
 }  // namespace
 
-StreamLink::StreamLink(Fd socket, std::optional<Preamble> dialed, TlsContextPtr tls)
+StreamLink::StreamLink(Fd socket, const std::optional<Preamble>& dialed, TlsContextPtr tls)
     : socket_(std::move(socket)),
       connecting_(dialed.has_value()),
       preamble_(dialed.value_or(Preamble()).Encode()) {

@@ -22,7 +22,7 @@ class StreamLink : public Link {
 
  protected:
   // `dialed` is set if a non-blocking connect is in progress, and is sent once that has ended.
-  StreamLink(Fd socket, std::optional<Preamble> dialed, TlsContextPtr tls = nullptr);
+  StreamLink(Fd socket, const std::optional<Preamble>& dialed, TlsContextPtr tls = nullptr);
 
   int socket() const { return socket_.get(); }
   const std::optional<TlsStream>& tls() const { return tls_; }

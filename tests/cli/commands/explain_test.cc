@@ -40,8 +40,8 @@ TEST(ExplainCommand, ACandidateIsRejectedOrPredictedButNeverBoth) {
     return ExplanationJson(Proto<v1::Explanation>("decisions { candidates {" + candidate + "} }"));
   };
   EXPECT_THAT(of(R"(device: "d" rejected: "no")"),
-              HasSubstr(R"({"device":"d","rejected":"no","variant":null,"ported_to":null,)"
-                        R"("workarounds":[]})"));
+              HasSubstr(R"({"device":"d","rejected":"no","variant":null,"configuration":null,)"
+                        R"("gain":null,"ported_to":null,"workarounds":[]})"));
   EXPECT_THAT(of("predicted_seconds: 2"), HasSubstr(R"("predicted_seconds":2.0)"));
   EXPECT_THAT(of("predicted_seconds: 2"), Not(HasSubstr("rejected")));
 }
