@@ -11,16 +11,16 @@ import numpy as np
 
 from local_pool import POCL_ICD, Pool
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples/tuning"
 RUNS = 40
 # Each call ends well within the time that a command is given.
 RUNS_IN_CALL = 20
 KERNELS = {
-    "matmul_tuned.cl": """--tune TILE=8,16,32,64 --tune DEPTH=4,8,16,32 --tune WIDTH=1,2,4,8
+    "matmul.cl": """--tune TILE=8,16,32,64 --tune DEPTH=4,8,16,32 --tune WIDTH=1,2,4,8
         --tune HEIGHT=1,2,4,8 --tune-if TILE*TILE/WIDTH/HEIGHT>=4&&TILE*TILE/WIDTH/HEIGHT<=1024
         --global 384/WIDTH,384/HEIGHT --local TILE/WIDTH,TILE/HEIGHT
         --arg n=384 --arg a=@a.npy --arg b=@b.npy --arg c=like:a""",
-    "convolution_tuned.cl": """--tune GROUP_X=8,16,32,64 --tune GROUP_Y=1,4,8 --tune WIDTH=1,2,4
+    "convolution.cl": """--tune GROUP_X=8,16,32,64 --tune GROUP_Y=1,4,8 --tune WIDTH=1,2,4
         --tune HEIGHT=1,2,4 --tune STAGED=0,1 --global 768/WIDTH,768/HEIGHT --local GROUP_X,GROUP_Y
         --arg n=768 --arg image=@image.npy --arg weights=@weights.npy --arg out=zeros:768,768""",
 }

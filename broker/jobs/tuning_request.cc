@@ -151,8 +151,13 @@ absl::StatusOr<v1::Configuration> BindConfiguration(const v1::Request& request,
                                                     const tuning::Space& space, uint32_t index,
                                                     const std::string& kernel,
                                                     const v1::Reading& reading) {
-  if (!reading.has_signature()) return Invalid("it does not build: ", reading.diagnostics());
-  ENCKE_TRY(CheckSameInterface(first.signature(), reading.signature(), request.call()));
+  const absl::Status alike =
+      CheckSameInterface(first.signature(), reading.signature(), request.call());
+  // The reader assumes that a kernel with errors writes every buffer, so the errors are the cause.
+  if (!reading.has_signature() || (!alike.ok() && !reading.diagnostics().empty())) {
+    return Invalid("it does not build: ", reading.diagnostics());
+  }
+  ENCKE_TRY(alike);
   ENCKE_ASSIGN(tuning::Space::Sizes sizes, space.SizesOf(index));
   sizes.launch.set_local_auto(request.call().launch().local().empty() &&
                               first.signature().uses_groups());

@@ -106,9 +106,11 @@ std::string TuningModelsTable(const std::vector<v1::TuningModel>& models) {
       {"TUNED KERNEL", "HARDWARE", "GLOBAL", "TRIED", "DROPPED", "TIME", "GAIN", "CONFIGURATION"}};
   for (const v1::TuningModel& model : models) {
     for (const TunedProblem& problem : model.problems()) {
+      if (problem.runs().empty()) continue;
       const TunedRun best = BestRunOf(problem);
       const auto is_dropped = [](const TunedRun& run) { return !run.dropped().empty(); };
-      rows.push_back({model.kernel_name(), model.hardware().substr(0, model.hardware().find('|')),
+      rows.push_back({absl::StrCat(model.kernel_name(), " ", problem.first().kernel().substr(0, 8)),
+                      model.hardware().substr(0, model.hardware().find('|')),
                       absl::StrJoin(problem.first().global(), ","),
                       absl::StrCat(problem.runs_size()),
                       absl::StrCat(std::ranges::count_if(problem.runs(), is_dropped)),

@@ -26,7 +26,7 @@ def test_the_bundle_is_small_and_runs_where_it_is_unpacked(unsanitized, build, e
 
     done = run("--no-gpu", "--gtest_filter=Pool*Saxpy*:Pool*Crash*:Pool*Constant*")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "[  PASSED  ] 2 tests" in done.stdout
+    assert "[  PASSED  ] 3 tests" in done.stdout
     assert "as on the host" in done.stdout
     # The tests' pools are shown no CUDA device.
     done = run("--gtest_filter=*Saxpy/cuda")

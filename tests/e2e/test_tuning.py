@@ -194,7 +194,7 @@ def test_the_examples_give_numpys_results_with_what_was_found(solo):
     a, b = random.standard_normal((2, 64, 64), np.float32)
     launch = "--global 64/WIDTH,64/HEIGHT --local TILE/WIDTH,TILE/HEIGHT --tune TILE=8,32"
     launch += " --tune DEPTH=4,16 --tune WIDTH=1,4 --tune HEIGHT=1,2"
-    source, arguments = ROOT / "examples/matmul_tuned.cl", {"n": 64, "a": a, "b": b, "c": "like:a"}
+    source, arguments = ROOT / "examples/tuning/matmul.cl", {"n": 64, "a": a, "b": b, "c": "like:a"}
     (kind,) = solo.ask("tune", *solo.words(source, launch, **arguments)[1:], "--runs", 2)["kinds"]
     assert [each["dropped"] for each in runs_of(kind).values()] == [None, None]
     np.testing.assert_allclose(solo.compute(source, launch, "c", **arguments)[0], a @ b, atol=1e-4)
@@ -203,7 +203,7 @@ def test_the_examples_give_numpys_results_with_what_was_found(solo):
     expected = (np.lib.stride_tricks.sliding_window_view(image, (7, 7)) * weights).sum(axis=(2, 3))
     launch = "--global 16,16 --local 8,4 -D GROUP_X=8 -D GROUP_Y=4 -D WIDTH=2 -D HEIGHT=2"
     arguments = {"n": 32, "image": image, "weights": weights, "out": "zeros:32,32"}
-    source = ROOT / "examples/convolution_tuned.cl"
+    source = ROOT / "examples/tuning/convolution.cl"
     (out,) = solo.compute(source, launch + " --tune STAGED=1,0", "out", **arguments)
     np.testing.assert_allclose(out, expected, rtol=1e-5)
 
@@ -235,3 +235,16 @@ def test_a_suggestion_from_tables_needs_no_broker(empty):
     words = ["model", "suggest", "--space", space, "--history", seen, "--device"]
     assert empty.call(*words, "a").stdout == "tile,unroll\n16,1\n"
     assert empty.call(*words, "b").stdout == "tile,unroll\n16,2\n"
+
+
+def test_a_configuration_that_does_not_build_is_not_blamed_for_writing_an_input(solo):
+    source = solo.folder / "doubled.cl"
+    source.write_text(
+        "kernel void doubled(global const int* in, global int* out) {\n"
+        "#if V == 2\n  out[0] = undeclared;\n#endif\n"
+        "  out[get_global_id(0)] = 2 * in[get_global_id(0)];\n}\n"
+    )
+    np.save(solo.folder / "in.npy", np.arange(64, dtype=np.int32))
+    words = "--tune V=1,2 --global 64 --arg in=@in.npy --arg out=like:in"
+    (kind,) = solo.ask("tune", source, *words.split())["kinds"]
+    assert "undeclared" in runs_of(kind)["V=2"]["dropped"]

@@ -1,6 +1,6 @@
 // Convolves an image of n + 6 pixels square with 7 by 7 weights, to be tuned:
 //
-//   encke tune convolution_tuned.cl --tune GROUP_X=8,16,32,64 --tune GROUP_Y=1,4,8 \
+//   encke tune convolution.cl --tune GROUP_X=8,16,32,64 --tune GROUP_Y=1,4,8 \
 //     --tune WIDTH=1,2,4 --tune HEIGHT=1,2,4 --tune STAGED=0,1 --global 1024/WIDTH,1024/HEIGHT \
 //     --local GROUP_X,GROUP_Y --arg n=1024 --arg image=@image.npy --arg weights=@weights.npy \
 //     --arg out=zeros:1024,1024

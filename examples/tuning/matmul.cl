@@ -1,6 +1,6 @@
 // C = A B for square matrices whose side is a multiple of TILE and of DEPTH, to be tuned:
 //
-//   encke tune matmul_tuned.cl --tune TILE=8,16,32,64 --tune DEPTH=4,8,16,32 \
+//   encke tune matmul.cl --tune TILE=8,16,32,64 --tune DEPTH=4,8,16,32 \
 //     --tune WIDTH=1,2,4,8 --tune HEIGHT=1,2,4,8 --global 512/WIDTH,512/HEIGHT \
 //     --local TILE/WIDTH,TILE/HEIGHT --arg n=512 --arg a=@a.npy --arg b=@b.npy --arg c=like:a
 //
