@@ -84,7 +84,7 @@ def test_a_kernel_has_no_network_and_touches_no_process(lab):
         listener.bind(str(lab.folder / "own.sock"))
         listener.listen()
         name = struct.pack("H", socket.AF_UNIX) + os.fsencode(lab.folder / "own.sock")
-        for worker, result in (("open", 0), ("walled", -errno.EPERM)):
+        for worker, result in (("open", 0), ("walled", -errno.ENOENT)):
             made = system_call(lab, worker, SOCKET, socket.AF_UNIX, socket.SOCK_STREAM)
             assert system_call(lab, worker, CONNECT, made, TEXT, len(name), text=name) == result
     assert_walled(lab, KILL, lab.walled.process.pid, 0)
