@@ -96,7 +96,7 @@ def test_the_man_page_has_every_command(unsanitized, usr):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("encke t", "trace top token tune tuples"),
+        ("encke t", "tune trace top token tuples"),
         ("encke --json buffer c", "copy"),
         ("encke run saxpy.cl --dev", "--device-timeout"),
         ("encke token create --role w", "worker"),
