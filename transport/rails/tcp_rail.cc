@@ -11,9 +11,9 @@ namespace {
 
 class TcpLink final : public StreamLink {
  public:
-  TcpLink(Fd socket, std::optional<Preamble> dialed, std::string address, const TlsContextPtr& tls,
-          Transport transport)
-      : StreamLink(std::move(socket), std::move(dialed), tls),
+  TcpLink(Fd socket, const std::optional<Preamble>& dialed, std::string address,
+          const TlsContextPtr& tls, Transport transport)
+      : StreamLink(std::move(socket), dialed, tls),
         address_(std::move(address)),
         transport_(transport) {}
 

@@ -47,9 +47,9 @@ class RdmaLink : public StreamLink {
                                                    std::span<const char> bytes) override;
 
  protected:
-  RdmaLink(Fd socket, std::optional<Preamble> dialed, const SocketAddress& other,
+  RdmaLink(Fd socket, const std::optional<Preamble>& dialed, const SocketAddress& other,
            const TlsContextPtr& tls)
-      : StreamLink(std::move(socket), std::move(dialed), tls), other_(other) {}
+      : StreamLink(std::move(socket), dialed, tls), other_(other) {}
 
   // A chunk that the NIC has written, or is about to write, to the sink or to a slot.
   struct NicChunk {
