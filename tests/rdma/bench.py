@@ -15,6 +15,8 @@ from nodes import MIB, Caller, Node, bytes_by_rail
 
 ROUNDS = 3
 CHUNKS = 32
+# Enough that the transfer outlasts the making of the fault.
+PAUSE_BYTES = 64 * MIB
 PERFTEST_PORT = 18515
 
 
@@ -75,7 +77,7 @@ def measure_pause(caller, name, guest, fault):
     for _ in range(ROUNDS):
         caller.await_rails("pull", [0])
         offset = clock_offset(guest) - clock_offset(caller.guest)
-        caller.begin("pull", CHUNKS * MIB // 2)
+        caller.begin("pull", PAUSE_BYTES)
         caller.await_bytes(2 * MIB)
         began = fault(0) if fault else None
         traffic = caller.finish()["traffic"]
@@ -96,7 +98,7 @@ def main(build):
         for verb in ("pull", "push"):
             caller.move(verb, CHUNKS * MIB)
         measure_bandwidth(caller)
-        caller.move("pull", CHUNKS * MIB // 2)
+        caller.move("pull", PAUSE_BYTES)
         print(f"{'Pauses in a pull, ms':<28}{'longest between chunks':<24}from fault to failover")
         measure_pause(caller, "no fault", reader, None)
         measure_pause(caller, "link down on the reader", reader, reader.take_link_down)
