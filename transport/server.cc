@@ -37,7 +37,8 @@ absl::StatusOr<std::string> AdvertisedAddress(const std::string& text, int port)
     return rpc::ParseAddresses(address, /*tcp_allowed=*/true);
   };
   auto parsed = parse(text.empty() ? ":" : text);
-  if (!parsed.ok())
+  // One colon begins a port, which is then wrong. An IPv6 address has more.
+  if (!parsed.ok() && std::ranges::count(text, ':') != 1)
     parsed = parse(text.starts_with('[') ? absl::StrCat(text, ":", port)
                                          : rpc::Address{.host = text, .port = port}.ToString());
   if (parsed.ok() && parsed->size() == 1 && parsed->front().is_tcp())

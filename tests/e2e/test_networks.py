@@ -132,6 +132,13 @@ def test_a_worker_is_reached_at_the_address_that_it_advertises(lab):
     assert lab.chain("one", "two") == {("tcp", "192.0.2.50")}
 
 
+@pytest.mark.parametrize("address", ["127.0.0.1:99999", "127.0.0.1:port", "[::1]:99999"])
+def test_an_impossible_port_is_not_advertised(empty, address):
+    empty.start_broker()
+    words = ["worker", "--insecure", "--state", "w", "--data-listen", "127.0.0.1"]
+    assert "cannot advertise" in empty.refusal(*words, "--data-advertise", address)
+
+
 def test_a_pool_on_ipv6_alone(lab):
     for number, name in enumerate(lab.hosts.names, 1):
         commands = ["address flush dev eth0", f"address add 2001:db8::{number}/64 dev eth0 nodad"]
