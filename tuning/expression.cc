@@ -19,8 +19,13 @@ constexpr size_t kMaxExpressionBytes = 256;
 
 struct Operator {
   absl::string_view spelling;
-  // For a function, its number of arguments.
   int precedence;
+  double (*apply)(double, double);
+};
+
+struct Function {
+  absl::string_view spelling;
+  int arguments;
   double (*apply)(double, double);
 };
 
@@ -42,7 +47,7 @@ constexpr std::array<Operator, 13> kOperators = {{
     {"/", 6, [](double a, double b) { return a / b; }},
     {"%", 6, [](double a, double b) { return a - b * std::trunc(a / b); }},
 }};
-constexpr std::array<Operator, 4> kFunctions = {{
+constexpr std::array<Function, 4> kFunctions = {{
     {"min", 2, [](double a, double b) { return std::min(a, b); }},
     {"max", 2, [](double a, double b) { return std::max(a, b); }},
     {"ceil", 1, [](double a, double) { return std::ceil(a); }},
@@ -113,13 +118,13 @@ class Expression::Parser {
       terms_.push_back({.parameter = static_cast<int>(name - names_.begin())});
       return absl::OkStatus();
     }
-    const auto* const function = std::ranges::find(kFunctions, word, &Operator::spelling);
+    const auto* const function = std::ranges::find(kFunctions, word, &Function::spelling);
     if (function == kFunctions.end() || !Take("(")) {
       return Invalid(word, " is not one of the parameters to tune, which are ",
                      absl::StrJoin(names_, ", "));
     }
     ENCKE_TRY(ParseFrom(1));
-    if (function->precedence == 1) {
+    if (function->arguments == 1) {
       terms_.emplace_back();
     } else {
       ENCKE_TRY(Take(",") ? ParseFrom(1) : Expected("a comma"));

@@ -52,6 +52,18 @@ double MedianMagnitude(std::span<const char> bytes, uint32_t float_bytes) {
 
 }  // namespace
 
+std::string FloatClasses(std::span<const char> bytes, uint32_t float_bytes) {
+  const auto class_of = [](double value) {
+    if (!std::isfinite(value)) return '?';
+    if (value == 0 || value == 1) return value == 0 ? '0' : '1';
+    return value < 0 ? '-' : '+';
+  };
+  std::string classes;
+  for (size_t i = 0; i < bytes.size() / float_bytes; ++i)
+    classes += class_of(FloatAt(bytes, i, float_bytes));
+  return classes;
+}
+
 std::optional<std::string> Difference(std::span<const char> expected, std::span<const char> actual,
                                       uint32_t float_bytes, std::optional<double> tolerance) {
   if (std::ranges::equal(expected, actual)) return std::nullopt;

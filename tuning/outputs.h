@@ -16,4 +16,8 @@ namespace encke::tuning {
 std::optional<std::string> Difference(std::span<const char> expected, std::span<const char> actual,
                                       uint32_t float_bytes, std::optional<double> tolerance);
 
+// A character for each float: whether it is 0, 1, negative, positive or not finite. Kernels branch
+// on those, as a matrix product does on a `beta` of 0.
+std::string FloatClasses(std::span<const char> bytes, uint32_t float_bytes);
+
 }  // namespace encke::tuning

@@ -4,6 +4,7 @@
 #include "broker/api/tuning_search.h"
 #include "broker/changes.h"
 #include "broker/jobs/tuning_request.h"
+#include "broker/placement/trial_budget.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
 #include "proto/tuning.h"
@@ -11,14 +12,13 @@
 namespace encke::broker {
 namespace {
 
-// As for a device that is only possibly faster, trials take at most this share of a kernel's time.
-constexpr double kTuningShare = 0.1;
 // Checking a range's best configuration is likely to pay, so its first problems need no budget.
 constexpr int kProblemsCheckedAtOnce = 8;
 // Ordinary jobs end a problem's search after so many configurations.
 constexpr int kMaxOrdinaryRuns = 100;
 constexpr absl::Duration kSearchPause = absl::Minutes(10);
 constexpr size_t kMaxPausedSearches = 4096;
+constexpr size_t kMaxCheckedKernels = 4096;
 
 }  // namespace
 
@@ -86,11 +86,14 @@ void Tuner::PlanTrial(const v1::Request& request, v1::Decision& decision) {
                                    ? problem->first_seconds()
                                    : decision.candidates(0).run().seconds();
   // A build, in an executor that may have to start, and a few runs.
-  const double expected_seconds =
-      2 * pool.models().UsualBuildSeconds(device.spec) + 3 * first_seconds;
-  const TrialClaimPtr claim = request.tuning().trial_only()
-                                  ? claims_.FindReady(target, /*for_ordinary_job=*/false)
-                                  : ClaimWithinBudget(request, place, expected_seconds);
+  double expected_seconds = 2 * pool.models().UsualBuildSeconds(device.spec) + 3 * first_seconds;
+  TrialClaimPtr claim = request.tuning().trial_only()
+                            ? claims_.FindReady(target, /*for_ordinary_job=*/false)
+                            : ClaimWithinBudget(request, place, expected_seconds);
+  if (!claim && decision.implementation().has_tuned()) {
+    expected_seconds = 2 * first_seconds;
+    claim = ClaimCheck(request, target, decision.implementation().tuned(), expected_seconds);
+  }
   if (!claim) return;
   claim->stage = TrialClaim::Stage::kRunning;
   v1::Trial& trial = *decision.mutable_trial();
@@ -107,7 +110,7 @@ void Tuner::PlanTrial(const v1::Request& request, v1::Decision& decision) {
 
 TrialClaimPtr Tuner::ClaimWithinBudget(const v1::Request& request, const TrialPlace& place,
                                        double expected_seconds) {
-  const std::string prefix = KernelPrefixOf(request);
+  const std::string prefix = KernelPrefixOf(place.target.key());
   // One at a time, since a trial's cost is known only once it has ended.
   if (claims_.IsBusy(prefix)) return nullptr;
   const DevicePool& pool = core_.scheduler().pool();
@@ -115,7 +118,7 @@ TrialClaimPtr Tuner::ClaimWithinBudget(const v1::Request& request, const TrialPl
   for (const v1::TuningModel* model : pool.tunings().WithPrefix(prefix))
     cost_seconds += model->spent_seconds();
   const bool affordable =
-      cost_seconds <= kTuningShare * pool.TotalsOf({&request.kernel(), 1}).seconds;
+      cost_seconds <= kTrialShare * pool.TotalsOf({&request.kernel(), 1}).seconds;
 
   const TuningTarget& target = place.target;
   const v1::TuningModel::Problem* problem = pool.tunings().Find(target.key(), target.problem());
@@ -168,18 +171,47 @@ TrialClaimPtr Tuner::ClaimBestOf(const v1::TuningModel& model, const v1::Request
   return claim;
 }
 
+TrialClaimPtr Tuner::ClaimCheck(const v1::Request& request, const TuningTarget& target,
+                                const v1::TunedChoice& choice, double expected_seconds) {
+  const std::string prefix = KernelPrefixOf(target.key());
+  if (claims_.IsBusy(prefix)) return nullptr;
+  if (checks_.size() >= kMaxCheckedKernels) checks_.clear();
+  Check& last = checks_[prefix];
+  const double total_seconds = core_.scheduler().pool().TotalsOf({&request.kernel(), 1}).seconds;
+  // The total falls when a model is dropped.
+  last.total_seconds = std::min(last.total_seconds, total_seconds);
+  if (kRepeatedTrialShare * (total_seconds - last.total_seconds) <
+      std::max(expected_seconds, last.spent_seconds)) {
+    return nullptr;
+  }
+  TrialClaimPtr claim = claims_.Add(target, /*for_ordinary_job=*/true);
+  if (!claim) return nullptr;
+  claim->configuration = choice.configuration();
+  last.total_seconds = total_seconds;
+  return claim;
+}
+
 void Tuner::RecordAttempt(const v1::Decision& decision) {
+  const v1::TunedChoice& choice = decision.implementation().tuned();
+  const v1::Trial::Outcome& outcome = decision.trial().outcome();
+  const std::string prefix = KernelPrefixOf(choice.model());
   const v1::Failure& failure = decision.failure();
-  if (decision.implementation().has_tuned() && !schema::IsForLackOfDisk(failure) &&
-      (failure.kind() == v1::Failure::BUILD || failure.kind() == v1::Failure::LAUNCH ||
-       failure.kind() == v1::Failure::CRASH)) {
-    records_.Distrust(decision.implementation().tuned(), "in a job, " + failure.message());
+  if (decision.implementation().has_tuned() && !outcome.tuned_difference().empty()) {
+    records_.DistrustEverywhere(prefix, choice.configuration().index(),
+                                "on a job's inputs, " + outcome.tuned_difference());
+  } else if (decision.implementation().has_tuned() && !schema::IsForLackOfDisk(failure) &&
+             (failure.kind() == v1::Failure::BUILD || failure.kind() == v1::Failure::LAUNCH ||
+              failure.kind() == v1::Failure::CRASH)) {
+    records_.Distrust(choice, "in a job, " + failure.message());
   }
   const TrialClaimPtr claim = claims_.FindRunning(decision.trial());
   if (!claim) return;
   if (decision.trial().has_outcome()) {
-    records_.RecordTrial(claim->target, claim->configuration, decision.trial().outcome(),
-                         claim->for_ordinary_job);
+    records_.RecordTrial(claim->target, claim->configuration, outcome, claim->for_ordinary_job);
+  }
+  if (const auto check = checks_.find(prefix);
+      check != checks_.end() && claim->configuration.index() == choice.configuration().index()) {
+    check->second.spent_seconds = outcome.spent_seconds();
   }
   claims_.Remove(claim);
 }

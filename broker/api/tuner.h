@@ -23,13 +23,16 @@ class Tuner {
   bool has_work() const { return !deferred_.empty(); }
 
  private:
-  // These three are called while the core settles.
+  // These four are called while the core settles.
   void PlanTrial(const v1::Request& request, v1::Decision& decision);
   TrialClaimPtr ClaimWithinBudget(const v1::Request& request, const TrialPlace& place,
                                   double expected_seconds);
   // The best configuration for another problem in the range, which only needs checking on this one.
   TrialClaimPtr ClaimBestOf(const v1::TuningModel& model, const v1::Request& request,
                             const TrialPlace& place);
+  // Now and then a job's own configuration is compared with the first again, on that job's inputs.
+  TrialClaimPtr ClaimCheck(const v1::Request& request, const TuningTarget& target,
+                           const v1::TunedChoice& choice, double expected_seconds);
 
   void RecordAttempt(const v1::Decision& decision);
 
@@ -41,6 +44,12 @@ class Tuner {
   std::vector<std::function<void()>> deferred_;
   // By a model's key and a problem: when to search again, after a search that found nothing.
   absl::flat_hash_map<std::pair<std::string, uint64_t>, absl::Time> paused_;
+  // By KernelPrefixOf: the kernel's total time at its last check, and what that check took.
+  struct Check {
+    double total_seconds = 0;
+    double spent_seconds = 0;
+  };
+  absl::flat_hash_map<std::string, Check> checks_;
   TrialPreparer preparer_;
 };
 

@@ -34,6 +34,11 @@ TunedProblem& TouchProblem(v1::TuningModel& model, const TunedProblem& blank) {
   return *problems.rbegin();
 }
 
+void Drop(TunedRun& run, const std::string& why) {
+  run.clear_seconds();
+  run.set_dropped(ValidUtf8(why.substr(0, kMaxDropReasonBytes)));
+}
+
 void SetRun(TunedProblem& problem, const v1::Configuration& configuration, double seconds,
             const std::string& dropped) {
   auto& runs = *problem.mutable_runs();
@@ -43,8 +48,9 @@ void SetRun(TunedProblem& problem, const v1::Configuration& configuration, doubl
   // One failure outweighs any number of matches.
   if (!run.dropped().empty()) return;
   *run.mutable_configuration() = configuration;
-  run.set_seconds(dropped.empty() ? seconds : 0);
-  run.set_dropped(ValidUtf8(dropped.substr(0, kMaxDropReasonBytes)));
+  if (!dropped.empty()) return Drop(run, dropped);
+  // Noise only ever adds to a time.
+  if (run.seconds() == 0 || seconds < run.seconds()) run.set_seconds(seconds);
 }
 
 }  // namespace
@@ -89,6 +95,24 @@ void TuningRecords::Distrust(const v1::TunedChoice& choice, const std::string& w
   v1::TuningModel model = table.models().at(choice.model());
   SetRun(TouchProblem(model, *problem), choice.configuration(), 0, why);
   Save(std::move(model));
+}
+
+void TuningRecords::DistrustEverywhere(const std::string& prefix, uint32_t index,
+                                       const std::string& why) {
+  // Copies, since saving one model changes the table.
+  std::vector<v1::TuningModel> models;
+  for (const v1::TuningModel* model : core_.Settle(Now()).pool().tunings().WithPrefix(prefix))
+    models.push_back(*model);
+  for (v1::TuningModel& model : models) {
+    for (TunedProblem& problem : *model.mutable_problems()) {
+      for (TunedRun& run : *problem.mutable_runs()) {
+        if (run.configuration().index() != index) continue;
+        Drop(run, why);
+        run.set_depends_on_data(true);
+      }
+    }
+    Save(std::move(model));
+  }
 }
 
 void TuningRecords::Save(v1::TuningModel model) {

@@ -29,6 +29,9 @@ class TuningRecords {
                    const v1::Trial::Outcome& outcome, bool counted);
   // For a trusted configuration that has failed a job.
   void Distrust(const v1::TunedChoice& choice, const std::string& why);
+  // For one whose outputs were wrong on a job's inputs, in all models whose keys begin with
+  // `prefix`.
+  void DistrustEverywhere(const std::string& prefix, uint32_t index, const std::string& why);
 
   // `prefix` begins the keys that the caller may see.
   v1::TuningModelList List(const std::string& prefix,

@@ -23,10 +23,7 @@ tuning::History HistoryOfProblem(const v1::TuningModel::Problem& problem) {
 
 }  // namespace
 
-std::string KernelPrefixOf(const v1::Request& request) {
-  const std::string& family = request.tuning().family();
-  return family.substr(0, family.rfind('/') + 1);
-}
+std::string KernelPrefixOf(const std::string& key) { return key.substr(0, key.rfind('/') + 1); }
 
 SearchInput::SearchInput(const TuningTable& table, const v1::Request& request,
                          const TuningTarget& target, std::vector<uint32_t> claimed,
@@ -39,8 +36,11 @@ SearchInput::SearchInput(const TuningTable& table, const v1::Request& request,
   // much, then those on this hardware, then those in this range.
   using Relevance = std::tuple<bool, bool, bool, int>;
   std::vector<std::pair<Relevance, const v1::TuningModel::Problem*>> others;
-  for (const v1::TuningModel* model : table.WithPrefix(KernelPrefixOf(request))) {
+  for (const v1::TuningModel* model : table.WithPrefix(KernelPrefixOf(target.key()))) {
     for (const v1::TuningModel::Problem& problem : model->problems()) {
+      for (const v1::TuningModel::Run& run : problem.runs()) {
+        if (run.depends_on_data()) excluded_.push_back(run.configuration().index());
+      }
       if (model->key() == target.key() && problem.id() == target.problem()) {
         own_ = HistoryOfProblem(problem);
         continue;

@@ -10,7 +10,7 @@
 namespace encke::broker {
 
 // USER/DIGEST/, which begins the keys of a kernel's models for all sizes and hardware.
-std::string KernelPrefixOf(const v1::Request& request);
+std::string KernelPrefixOf(const std::string& key);
 
 // A copy, so that the search can run on another thread.
 class SearchInput {

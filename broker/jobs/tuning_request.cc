@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "kernels/binding.h"
 #include "kernels/launch.h"
+#include "tuning/outputs.h"
 
 namespace encke::broker {
 namespace {
@@ -54,19 +55,22 @@ std::string FamilyOf(const v1::Request& request) {
                       "/", (std::bit_width(request.call().workload().work_items()) - 1) / 2);
 }
 
-// Everything that may decide which code runs, except the values of floats and of buffers.
+// Everything that may decide which code runs, except the values in buffers. Floats count only by
+// their class, or each step of a simulation would be a new problem.
 uint64_t ProblemOf(const v1::Request& request, const v1::Signature& signature) {
   v1::Call outline;
   *outline.mutable_launch() = request.call().launch();
   *outline.mutable_swaps() = request.call().swaps();
   outline.set_rounds(request.call().rounds());
   for (const v1::Binding& binding : request.call().bindings()) {
-    const bool is_float = FloatWidth(signature.parameters(outline.bindings_size()).scalar()) > 0;
+    const uint32_t float_bytes = FloatWidth(signature.parameters(outline.bindings_size()).scalar());
     v1::Binding& kept = *outline.add_bindings();
     if (binding.has_buffer()) {
       kept.mutable_buffer()->set_size_bytes(binding.buffer().size_bytes());
       *kept.mutable_image() = binding.image();
-    } else if (!binding.has_bytes() || !is_float) {
+    } else if (binding.has_bytes() && float_bytes > 0) {
+      kept.set_bytes(tuning::FloatClasses(binding.bytes(), float_bytes));
+    } else {
       kept = binding;
       kept.clear_returned();
       kept.clear_kept();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "broker/placement/straggler_threshold.h"
+#include "broker/placement/trial_budget.h"
 
 namespace encke::broker {
 namespace {
@@ -19,13 +20,11 @@ constexpr double kMostFutureJobs = 1000;
 // A trial must be expected to save this fraction of each later job's time.
 constexpr double kWorthwhileGain = 0.05;
 // A trial is likely to pay if its predicted time saves kLikelyGain. After a kernel's first jobs,
-// any other trial may cost at most kUnlikelyTrialShare of the kernel's total time so far.
+// any other trial may cost at most kTrialShare of the kernel's total time so far.
 constexpr uint64_t kFirstJobs = 16;
-constexpr double kUnlikelyTrialShare = 0.1;
 constexpr double kLikelyGain = 0.3;
-// Slower devices are measured again now and then: all together for at most this fraction of the
-// kernel's total time, and each at most once in this many jobs.
-constexpr double kRepeatedTrialShare = 0.02;
+// Slower devices are measured again now and then: all together for at most kRepeatedTrialShare of
+// the kernel's total time, and each at most once in this many jobs.
 constexpr uint64_t kRunsBetweenTrials = 32;
 
 constexpr char kSafer[] =
@@ -97,7 +96,7 @@ class TrialEvaluator {
     const bool likely = estimate.run.seconds < (1 - kLikelyGain) * to_beat;
     const bool allowed =
         no_failure && affordable && !moves_data &&
-        (likely || totals_.runs < kFirstJobs || loss < kUnlikelyTrialShare * totals_.seconds);
+        (likely || totals_.runs < kFirstJobs || loss < kTrialShare * totals_.seconds);
     if (const double gain = ExpectedSaving(to_beat, estimate.run);
         allowed && gain > least_gain && gain * FutureJobs() > loss) {
       estimate.special_reason = to_beat - estimate.run.high > least_gain ? kUnbuilt : kUncertain;

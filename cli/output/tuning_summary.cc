@@ -47,7 +47,9 @@ Json TunedProblemObject(const TunedProblem& problem) {
 
 }  // namespace
 
-std::string GainText(double gain) { return absl::StrFormat("%.2f times as fast", gain); }
+std::string GainText(double gain) {
+  return absl::StrFormat("%.2f times as fast in its trial", gain);
+}
 
 std::string TrialText(const v1::Trial& trial) {
   const std::string& name = trial.configuration().name();

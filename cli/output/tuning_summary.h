@@ -9,7 +9,7 @@
 
 namespace encke::cli {
 
-// "1.6 times as fast".
+// "1.60 times as fast in its trial".
 std::string GainText(double gain);
 std::string TrialText(const v1::Trial& trial);
 Json TrialObject(const v1::Trial& trial);

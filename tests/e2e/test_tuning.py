@@ -92,6 +92,53 @@ def test_a_trusted_configuration_that_crashes_a_job_gives_way_to_the_first(solo)
     assert run(solo, "2,8", n=LARGE, rounds=1)["attempts"] == 1
 
 
+def test_a_configuration_that_is_wrong_for_other_values_is_found_out_and_never_trusted_again(solo):
+    for n in (256, 4096):
+        solo.call("tune", *flags(solo, "1,9", n=n))
+    np.save(solo.folder / "negative.npy", np.full(256, -5, np.int32))
+    wrong_for, right_for = flags(solo, "1,9", values="@negative.npy"), flags(solo, "1,9")
+
+    def checked_job(words):
+        job = solo.ask("run", *words, "--out", "values=got.npy")
+        return job if solo.decisions(job["id"])[0]["trial"] else None
+
+    # Long jobs of the first configuration soon earn the time for a check.
+    def earn_a_check():
+        words = flags(solo, "1", rounds=1000 * ROUNDS)
+        solo.call("run", *("-D" if word == "--tune" else word for word in words))
+
+    earn_a_check()
+    job = until("a check", lambda: checked_job(right_for))
+    assert (job["attempts"], job["configuration"]) == (1, "MODE=9")
+    solo.assert_counted("got.npy")
+    job = until("another check", lambda: earn_a_check() or checked_job(wrong_for))
+    assert (job["attempts"], job["configuration"]) == (2, None)
+    assert set(solo.load("got.npy")) == {-4}
+    assert "`values` is not the first configuration's" in solo.call("explain", job["id"]).stdout
+
+    assert run(solo, "1,9", n=4096)["configuration"] is None
+    (kind,) = solo.ask("tune", *flags(solo, "1,9", n=4096))["kinds"]
+    assert "on a job's inputs" in runs_of(kind)["MODE=9"]["dropped"]
+    solo.call("tune", *flags(solo, "1,9", n=LARGE, rounds=1))
+    assert run(solo, "1,9", n=LARGE, rounds=1)["configuration"] is None
+
+
+def test_a_float_of_another_class_is_another_problem(solo):
+    source = """kernel void scale(float beta, global float* y) {
+      for (volatile int spin = 0; spin < (FAST ? 0 : 10000); ++spin) {}
+      if (FAST || beta != 0) y[get_global_id(0)] *= beta;
+    }"""
+    np.save(solo.folder / "ones.npy", np.ones(64, np.float32))
+    words = [
+        solo.write("scale.cl", source),
+        *["--tune", "FAST=0,1", "--global", "64", "--arg", "y=@ones.npy"],
+    ]
+    solo.call("tune", *words, "--arg", "beta=2")
+    for beta, configuration, y in ((3, "FAST=1", 3), (0, None, 1), (0, None, 1)):
+        job = solo.ask("run", *words, "--arg", f"beta={beta}", "--out", "y=got.npy")
+        assert (job["configuration"], set(solo.load("got.npy"))) == (configuration, {y})
+
+
 def test_outputs_that_are_all_zeros_prove_nothing(solo):
     source = solo.write("copy.cl", "kernel void k(global int* x) { x[0] *= K; }")
     words = [source, "--global", 1, "--arg", "x=zeros:1", "--tune", "K=1,2"]
@@ -111,7 +158,7 @@ def test_ordinary_jobs_explore_within_a_tenth_of_their_time(solo):
 
     until("a tuned job", is_tuned)
     decisions = [solo.decisions(job["id"])[0] for job in jobs]
-    (position,) = (i for i, decision in enumerate(decisions) if decision["trial"])
+    position = next(i for i, decision in enumerate(decisions) if decision["trial"])
     before = sum(decision["actual"]["run"] for decision in decisions[:position])
     assert before >= 10 * 3 * min(decision["actual"]["run"] for decision in decisions[:position])
 

@@ -200,6 +200,8 @@ std::optional<v1::Report> AttemptRunner::RunTrial(Attempt& attempt) {
   v1::Report& report = attempt.report;
   if (attempt.task->recalled()) return report;
   *report.mutable_trial() = outcome;
+  if (!outcome.tuned_difference().empty())
+    return WithFailure(report, v1::Failure::LAUNCH, outcome.tuned_difference());
   if (!job.request().tuning().trial_only()) return std::nullopt;
   if (const std::optional<Execution>& first = runner.reference()) {
     if (first->done.has_failure()) *report.mutable_failure() = first->done.failure();

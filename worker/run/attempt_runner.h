@@ -84,7 +84,7 @@ class AttemptRunner {
                                                   const InputGatherer::Get& get);
   // Needs a turn on the device.
   Execution ExecuteInTurn(Attempt& attempt, const TrialRunner::Run& run);
-  // Needs a turn too. Returns the attempt's report if it is only a trial.
+  // Needs a turn too. Returns the attempt's report if it ends with the trial.
   std::optional<v1::Report> RunTrial(Attempt& attempt);
   // Tries once more if the executor had died before it was given the job.
   Execution Execute(Task& task, const ExecutorPool::Key& key, const ExecutorProcess::Job& job);

@@ -101,6 +101,10 @@ std::string TrialRunner::FaultOf(const Copy& run, const Copy& first, absl::Durat
     if (done.failure().kind() != v1::Failure::TIMEOUT) return done.failure().message();
     return "it was stopped after " + FormatSeconds(absl::ToDoubleSeconds(timeout));
   }
+  return DifferenceOf(run, first);
+}
+
+std::string TrialRunner::DifferenceOf(const Copy& run, const Copy& first) const {
   const v1::TuningSpace& space = job_.request().tuning().space();
   for (const auto& [position, expected] : first.outputs) {
     const auto difference =
@@ -113,7 +117,30 @@ std::string TrialRunner::FaultOf(const Copy& run, const Copy& first, absl::Durat
   return "";
 }
 
+std::unique_ptr<TrialRunner::Copy> TrialRunner::RunFirst() const {
+  return RunOnCopy(job_.request().tuning().first(), absl::Seconds(job_.request().timeout_seconds()),
+                   /*untrusted=*/false);
+}
+
+double TrialRunner::TimeFirst(const Copy& first) const {
+  double least = first.seconds();
+  for (int runs = 1; job_.trial().best_seconds() == 0 && IsWorthRepeating(runs, least, 0); ++runs) {
+    const std::unique_ptr<Copy> again = RunFirst();
+    if (!again || again->execution.done.has_failure()) break;
+    least = std::min(least, again->seconds());
+  }
+  return least;
+}
+
 void TrialRunner::Compare(const Copy& first, v1::Trial::Outcome& outcome) const {
+  const auto is_zeros = [](const auto& output) {
+    return std::ranges::all_of(output.second, [](char byte) { return byte == 0; });
+  };
+  if (std::ranges::all_of(first.outputs, is_zeros)) {
+    return outcome.set_inconclusive(
+        "the outputs are all zeros, which a wrong configuration could match; give real inputs");
+  }
+  outcome.set_first_seconds(TimeFirst(first));
   const absl::Duration timeout =
       std::min(std::max(kLeastTrialTimeout, absl::Seconds(2 * first.seconds())),
                absl::Seconds(job_.request().timeout_seconds()));
@@ -135,33 +162,39 @@ void TrialRunner::Compare(const Copy& first, v1::Trial::Outcome& outcome) const 
   outcome.set_seconds(least);
 }
 
+bool TrialRunner::IsOnlyACheck() const {
+  return job_.implementation().has_tuned() &&
+         job_.trial().configuration().index() ==
+             job_.implementation().tuned().configuration().index();
+}
+
+void TrialRunner::CheckTuned(const Copy& first, v1::Trial::Outcome& outcome) const {
+  const std::unique_ptr<Copy> run =
+      RunOnCopy(job_.implementation().tuned().configuration(),
+                absl::Seconds(job_.request().timeout_seconds()), /*untrusted=*/false);
+  // If it fails here, it fails the job too, and is dropped for that.
+  const bool ran = run && !run->execution.done.has_failure();
+  if (ran) outcome.set_tuned_difference(DifferenceOf(*run, first));
+  if (!IsOnlyACheck()) return;
+  if (!ran) {
+    return outcome.set_inconclusive(run ? run->execution.done.failure().message()
+                                        : kNoMemoryForTrial);
+  }
+  outcome.set_first_seconds(first.seconds());
+  outcome.set_dropped(outcome.tuned_difference());
+  if (outcome.dropped().empty()) outcome.set_seconds(run->seconds());
+}
+
 v1::Trial::Outcome TrialRunner::Try() {
   const absl::Time start = Now();
-  const auto run_first = [&] {
-    return RunOnCopy(job_.request().tuning().first(),
-                     absl::Seconds(job_.request().timeout_seconds()),
-                     /*untrusted=*/false);
-  };
-  const auto is_zeros = [](const auto& output) {
-    return std::ranges::all_of(output.second, [](char byte) { return byte == 0; });
-  };
   v1::Trial::Outcome outcome;
-  const std::unique_ptr<Copy> first = run_first();
+  const std::unique_ptr<Copy> first = RunFirst();
   if (first) reference_ = first->execution;
-  if (!first || first->execution.done.has_failure()) {
+  const bool has_reference = first && !first->execution.done.has_failure();
+  if (has_reference && job_.implementation().has_tuned()) CheckTuned(*first, outcome);
+  if (!has_reference) {
     outcome.set_inconclusive(first ? "the first configuration failed" : kNoMemoryForTrial);
-  } else if (std::ranges::all_of(first->outputs, is_zeros)) {
-    outcome.set_inconclusive(
-        "the outputs are all zeros, which a wrong configuration could match; give real inputs");
-  } else {
-    double least = first->seconds();
-    for (int runs = 1; job_.trial().best_seconds() == 0 && IsWorthRepeating(runs, least, 0);
-         ++runs) {
-      const std::unique_ptr<Copy> again = run_first();
-      if (!again || again->execution.done.has_failure()) break;
-      least = std::min(least, again->seconds());
-    }
-    outcome.set_first_seconds(least);
+  } else if (!IsOnlyACheck()) {
     Compare(*first, outcome);
   }
   outcome.set_spent_seconds(SecondsSince(start));

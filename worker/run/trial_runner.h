@@ -41,9 +41,16 @@ class TrialRunner {
   // Null if the memory is not free.
   std::unique_ptr<Copy> RunOnCopy(const v1::Configuration& configuration, absl::Duration timeout,
                                   bool untrusted) const;
+  std::unique_ptr<Copy> RunFirst() const;
+  // Runs it again only while the problem has no time yet.
+  double TimeFirst(const Copy& first) const;
   void Compare(const Copy& first, v1::Trial::Outcome& outcome) const;
-  // Empty if the run's outputs are the first's.
+  // Runs the configuration that the job itself will, which may not have met such inputs yet.
+  void CheckTuned(const Copy& first, v1::Trial::Outcome& outcome) const;
+  // These two are empty if the run's outputs are the first's.
   std::string FaultOf(const Copy& run, const Copy& first, absl::Duration timeout) const;
+  std::string DifferenceOf(const Copy& run, const Copy& first) const;
+  bool IsOnlyACheck() const;
 
   const v1::JobAssignment& job_;
   const internal::Execute& message_;

@@ -39,7 +39,8 @@ function bar(times, longest) {
 function nameOf({ device, implementation }) {
   const ported = implementation && implementation.ported_to !== "API_UNSPECIFIED";
   const tuned = implementation?.tuned;
-  const gain = tuned && `${tuned.configuration.name}, ${tuned.gain.toFixed(1)} times as fast`;
+  const gain =
+    tuned && `${tuned.configuration.name}, ${tuned.gain.toFixed(1)} times as fast in its trial`;
   const notes = [implementation?.name, gain, ported && `ported to ${word(implementation.ported_to)}`];
   return notes.some(Boolean) ? `${device} (${notes.filter(Boolean).join(", ")})` : device;
 }

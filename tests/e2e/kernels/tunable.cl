@@ -14,5 +14,7 @@ kernel void add_one(int n, int rounds, global int* values, global float* halves)
   // 8 is right for an even n, and crashes on a negative value.
   if (MODE == 8 && values[i] < 0) values[(long)(i + 1) << 30] = 0;
   values[i] += MODE == 3 && i == n - 1 ? 2 : (MODE == 8 ? 1 + n % 2 : 1);
+  // 9 is as fast, and is wrong for a negative value.
+  if (MODE == 9) values[i] = abs(values[i]);
   halves[i] = 0.5f * i * (MODE == 4 ? 1.01f : (MODE == 1 ? 1.000001f : 1));
 }
