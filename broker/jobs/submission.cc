@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/channel.h"
 #include "base/ids.h"
+#include "base/saturating.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -334,6 +335,25 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   request.set_submitted_unix_us(absl::ToUnixMicros(now));
   request.set_digest(DigestOf(request));
   return request;
+}
+
+void ReturnOutputsInline(v1::Request& request) {
+  if (request.staged() || !request.products().empty()) return;
+  uint64_t bytes = request.call().ByteSizeLong();
+  for (const v1::Binding& binding : request.call().bindings()) {
+    const v1::Array& array = binding.buffer();
+    if (array.has_zeros() && !schema::IsBulk(array)) bytes += array.size_bytes();
+  }
+  for (v1::Binding& binding : *request.mutable_call()->mutable_bindings()) {
+    const v1::Array& array = binding.buffer();
+    if (!binding.written() || !array.has_zeros() || !schema::IsBulk(array) ||
+        SaturatingAdd(bytes, array.size_bytes()) > kMaxCallBytes) {
+      continue;
+    }
+    bytes += array.size_bytes();
+    binding.mutable_buffer()->set_data(std::string(array.size_bytes(), '\0'));
+    binding.set_returned(!request.tuning().trial_only());
+  }
 }
 
 std::string HolderName(const std::string& user, const std::string& holder) {

@@ -57,4 +57,8 @@ v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Submi
 // Queues a detached job again, in place of its result, which must be a failure or a cancellation.
 v1::Transaction Readmit(const tuplespace::Space& space, v1::Request request, absl::Time now);
 
+// For a caller with gRPC alone, who has no data path: new buffers that the kernel writes travel in
+// the messages, however large, for as long as those have room.
+void ReturnOutputsInline(v1::Request& request);
+
 }  // namespace encke::broker

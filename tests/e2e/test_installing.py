@@ -124,3 +124,14 @@ def test_the_manuals_submission_with_grpcurl(everything, build, shared):
     job = json.loads(run("sh", "-c", f"PATH={folder}/bin:$PATH; {script}", cwd=ROOT))
     (output,) = job["outputs"]
     assert struct.unpack("3f", base64.b64decode(output["array"]["data"])) == (2, 4, 6)
+
+    # Past 64 KiB, the library would move the new buffer by the data path.
+    command, body = script.removesuffix("END").split("\n", 1)
+    body = json.loads(body)
+    (x,) = (each["array"] for each in body["arguments"] if "array" in each)
+    x["data"] = base64.b64encode(struct.pack("f", 3) * 100_000).decode()
+    x["shape"] = body["launch"]["global"] = [100_000]
+    (shared.folder / "large.sh").write_text(f"{command}\n{json.dumps(body)}\nEND\n")
+    answer = run("sh", "-c", f"PATH={folder}/bin:$PATH; . {shared.folder}/large.sh", cwd=ROOT)
+    (output,) = json.loads(answer)["outputs"]
+    assert base64.b64decode(output["array"]["data"]) == struct.pack("f", 6) * 100_000
