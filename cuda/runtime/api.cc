@@ -52,6 +52,13 @@ void FinishAtExit() {
   RequireFailuresChecked();
 }
 
+// Few programs call cudaDeviceReset, and the context would hold its device until the broker
+// noticed. This runs after the program's own static destructors, which may still use it.
+[[gnu::destructor]] void CloseContextAtExit() {
+  const std::unique_lock lock(api_mutex, std::try_to_lock);
+  if (has_used_pool && !is_forked_child && lock.owns_lock()) State::Get().commands.Reset();
+}
+
 }  // namespace
 
 cudaError_t Api(absl::FunctionRef<void()> call) {

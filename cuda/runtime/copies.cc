@@ -21,7 +21,7 @@ cudaError_t CopyApi(absl::FunctionRef<void()> call) {
 }
 
 // The addresses tell where each side is, and so `kind` is only checked.
-void CopyIn(Stream stream, Rows to, Rows from, cudaExtent extent, cudaMemcpyKind kind) {
+void CopyIn(Stream stream, Rows to, Rows from, cudaExtent extent, cudaMemcpyKind kind) try {
   State& state = State::Get();
   if (!DeviceMemory::IsDeviceAddress(to.start)) RequireFailuresChecked();
   state.commands.context();
@@ -34,6 +34,12 @@ void CopyIn(Stream stream, Rows to, Rows from, cudaExtent extent, cudaMemcpyKind
   };
   Require(fits(to, cudaMemcpyHostToDevice) && fits(from, cudaMemcpyDeviceToHost));
   Copy(to, from, extent, /*waits=*/!stream);
+} catch (const Error& error) {
+  // A program may expect its assertion to fail, but not go on with results that never came.
+  if (error.code == cudaErrorAssert && !DeviceMemory::IsDeviceAddress(to.start)) {
+    NoteUncheckedFailure();
+  }
+  throw;
 }
 
 void FillIn(Stream stream, Rows to, int value, cudaExtent extent) {

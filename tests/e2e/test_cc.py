@@ -53,6 +53,7 @@ def test_the_example_runs_with_and_without_exec(shared, built):
     assert "as on the host" in run(shared, heat).stdout
     assert "as on the host" in shared.call("exec", "--id", "warm", heat).stdout
     until("its launches", lambda: context_named(shared, "warm")["launches"] == 200)
+    assert context_named(shared, "warm")["state"] == "closed"
 
 
 @pytest.mark.parametrize(
@@ -69,6 +70,11 @@ def test_a_program_that_checks_nothing_does_not_report_success(shared, built, mi
     done = run(shared, built(SOURCES / "careless.cu"), mistake)
     assert (done.returncode, done.stdout) == (1, "")
     assert cause in done.stderr
+
+
+def test_a_program_that_misses_its_result_after_an_assertion_fails(shared, built):
+    done = run(shared, built(SOURCES / "careless.cu"), "assertion")
+    assert done.returncode == 1 and "without asking why" in done.stderr
 
 
 def test_a_copy_that_fails_is_reported(shared, built):

@@ -1,9 +1,11 @@
 // Checks nothing, and so would report success whatever happened. Its argument picks the mistake.
+#include <cassert>
 #include <cstdio>
 #include <string>
 
 __global__ void set(int* x) { *x = 1; }
 __global__ void assembly(int* x) { asm("mov.u32 %0, %%laneid;" : "=r"(*x)); }
+__global__ void insist(int* x) { assert(x == nullptr); }
 __global__ void apart(int* x) {
   if (threadIdx.x < 16) {
     *x = __shfl_sync(~0u, 1, 31);
@@ -20,6 +22,7 @@ int main(int, char** words) {
   if (mistake == "large block") set<<<1, 2048>>>(x);
   if (mistake == "no port") assembly<<<1, 1>>>(x);
   if (mistake == "wild pointer") set<<<1, 1>>>((int*)8);
+  if (mistake == "assertion") insist<<<1, 1>>>(x);
   if (mistake == "lanes apart") apart<<<1, 32>>>(x);
   if (mistake == "long copy") cudaMemcpy(x, words, 1 << 20, cudaMemcpyHostToDevice);
   if (mistake == "both write") {
