@@ -30,7 +30,7 @@ bool BelongsInBackup(const v1::Tuple& tuple) {
          HasType(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
                          schema::kDrain, schema::kBuffer, schema::kRecipe, schema::kModel,
                          schema::kToken, schema::kAudit, schema::kReceipt, schema::kBroker,
-                         schema::kRetry, schema::kUsage});
+                         schema::kRetry, schema::kUsage, schema::kTuningModel});
 }
 
 absl::Status CheckRestored(const v1::Tuple& tuple) {
@@ -185,7 +185,13 @@ absl::Status BackupService::CommitRestore(PendingRestore restore) {
   for (const v1::Tuple& tuple : restore.tuples) ENCKE_TRY(CheckRestored(tuple));
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const uint64_t lease, space.GrantLease(tuplespace::kMinTtl, Now()));
+  // These have no key to be replaced by, and the pool that made the backup has them already.
+  std::set<std::string> audited;
+  parts_.core.space().Replay([&](const tuplespace::Change& change) {
+    if (change.tuple->type() == schema::kAudit) audited.insert(change.tuple->body().value());
+  });
   for (v1::Tuple& tuple : restore.tuples) {
+    if (tuple.type() == schema::kAudit && audited.contains(tuple.body().value())) continue;
     if (tuple.type() == schema::kToken) {
       // A token that this pool has revoked stays revoked.
       const auto present = FindBody<v1::Token>(space, schema::kToken, tuple.key());

@@ -69,6 +69,14 @@ def test_a_restore_leaves_a_pool_in_use_alone(pool):
     assert "No such file" in pool.refusal("backup", "absent/pool.backup")
 
 
+def test_a_restore_into_the_same_pool_repeats_no_audit_record(empty):
+    empty.secure()
+    empty.token("client", "ann")
+    empty.call("backup", "pool.backup")
+    empty.call("restore", "pool.backup")
+    assert empty.call("audit").stdout.count(" ann") == 1
+
+
 def flipped(data, at):
     return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
 

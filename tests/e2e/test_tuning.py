@@ -196,6 +196,13 @@ def test_results_outlive_restarts_serve_identical_devices_and_decide_placement(e
         assert "only an admin" in empty.refusal("model", "show")
 
 
+def test_a_backup_has_the_results(solo, pool):
+    solo.call("tune", *flags(solo, "0,2"))
+    solo.call("backup", pool.folder / "pool.backup")
+    pool.call("restore", "pool.backup")
+    assert pool.ask("model", "show")["tuned"] == solo.ask("model", "show")["tuned"] != []
+
+
 def test_sizes_and_local_memory_follow_the_parameters(hardware):
     source = """kernel void sums(global const int* in, local int* part, global int* out) {
       const int own = get_local_id(0);
