@@ -14,6 +14,8 @@ namespace {
 constexpr absl::Duration kHandshakeTimeout = absl::Seconds(5);
 // This is longer than a leader election takes.
 constexpr absl::Duration kLeaderTimeout = absl::Seconds(8);
+// For a script that has only just started its broker.
+constexpr absl::Duration kFirstConnectTimeout = absl::Seconds(1);
 constexpr absl::Duration kShortestPause = absl::Milliseconds(20);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
 
@@ -38,7 +40,7 @@ BrokerConnection::~BrokerConnection() {
 
 absl::Status BrokerConnection::Connect() {
   std::future<absl::Status> outcome = first_connect_.emplace().get_future();
-  loop_.Post([this] { StartConnecting(absl::ZeroDuration()); });
+  loop_.Post([this] { StartConnecting(kFirstConnectTimeout); });
   return outcome.get();
 }
 
