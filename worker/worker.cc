@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/folder_lock.h"
 #include "base/host_memory.h"
@@ -194,6 +195,8 @@ class RunningWorker final : public Worker {
       }
       own = context_->endpoint = data_server_->endpoint();
       own.set_command_socket(contexts_->local_socket());
+      if (!own.addresses().empty())
+        Log("serving buffers at ", absl::StrJoin(own.addresses(), ", "));
     }
     if (own.route().empty() || (relay_ && relay_->store_node() == broker.store.node())) {
       return absl::OkStatus();

@@ -100,7 +100,7 @@ Diagnosis FaultBetween(const v1::RailSurvey& from, const v1::RailSurvey& to, con
   if (trial.transport() == v1::Traffic::SHM || std::ranges::any_of(kSignsOfAnswer, mentions)) {
     return {Trial::WORKER, absl::StrCat("its host answers, but ", to.worker(),
                                         " has stopped or is stuck, unless a firewall rejects the "
-                                        "port; see its log")};
+                                        "port or its --data-advertise is wrong; see its log")};
   }
   if (trial.bytes_per_second() > 0) {
     return {Trial::NETWORK,

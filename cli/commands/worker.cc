@@ -95,7 +95,8 @@ void DefineWorkerFlags(Syntax& command, WorkerFlags& flags) {
   command.Values("--label", "KEY=VALUE", flags.labels, "A label for selectors to test");
   command.Values("--data-listen", "IP|INTERFACE|SUBNET", flags.data_ips,
                  "Where to serve buffers (toward the broker, and on each RDMA port)");
-  command.Value("--data-port", "PORT", flags.data_port, "The one TCP port for that (a free one)");
+  command.Value("--data-port", "PORT", flags.data_port,
+                "The TCP port for that (a free one at each address)");
   command.Values("--data-advertise", "HOST[:PORT]", flags.data_advertise,
                  "Where others reach that port, as through a NAT");
   command.Switch("--gpu-direct", flags.gpu_direct,

@@ -181,7 +181,8 @@ def test_rails_of_31_bits_with_source_routing_named_by_interface_and_subnet(lab)
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        ("--data-listen nic7", "nic7"),
+        ("--data-listen nic7", "'nic7' is no interface"),
+        ("--data-listen 203.0.113.7", "'203.0.113.7': this host has no such address"),
         ("--data-listen 203.0.113.0/24", "203.0.113.0/24"),
         ("--data-port 70000", "from 0 to 65535"),
         ("--rdma-service-level 16", "from 0 to 15"),

@@ -117,7 +117,11 @@ uint32_t MtuOf(const Interface& interface) {
 
 absl::StatusOr<std::vector<std::string>> HostsNamedBy(const std::string& text) {
   if (text.find('/') != std::string::npos) return HostsInSubnet(text);
-  if (if_nametoindex(text.c_str()) == 0) return std::vector{text};
+  if (if_nametoindex(text.c_str()) == 0) {
+    if (Resolve(text, 0).ok()) return std::vector{text};
+    return absl::UnavailableError(absl::StrCat("'", Printable(text), "' is no interface of this ",
+                                               "host, address or known name; see `ip address`"));
+  }
   const std::vector<Interface> all = ListInterfaces();
   const auto found = std::ranges::find(all, text, &Interface::name);
   if (found != all.end()) return std::vector{found->address.host()};

@@ -131,9 +131,11 @@ absl::StatusOr<Fd> BindTcp(const SocketAddress& at) {
   if ((at.port() != 0 && !allow_reuse()) || bind(socket.get(), at.get(), at.length()) != 0 ||
       !allow_reuse() || listen(socket.get(), SOMAXCONN) != 0) {
     if (errno == EADDRINUSE) {
-      return absl::FailedPreconditionError(
-          "the address is in use; stop what listens there, or choose another");
+      return absl::FailedPreconditionError(absl::StrCat(
+          "port ", at.port(), " is in use; stop what listens there, or choose another"));
     }
+    // At boot it may yet come, so a service manager should try again.
+    if (errno == EADDRNOTAVAIL) return absl::UnavailableError("this host has no such address");
     return Invalid(SystemError("bind").message());
   }
   return socket;
