@@ -112,6 +112,8 @@ std::optional<v1::Failure> ContextSession::Serve(TransferStore::Area& area) {
       const bool contended = queue_.shared().turns.contended();
       slicer_.Cut(batch, next, contended ? schema::kTurnSeconds : schema::kSliceSeconds, slice_);
       const v1::Completion completion = RunSlice(executor, area);
+      // The client may then ask for another reservation, after which the broker takes no report.
+      if (completion.has_failure()) ReportUsage();
       const bool sent = Send(completion);
       if (completion.has_failure()) return completion.failure();
       if (!sent) return std::nullopt;
