@@ -183,6 +183,7 @@ absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
   v1::Explanation explanation;
   *explanation.mutable_job() = JobOf(core, *tuple);
   explanation.mutable_job()->clear_outputs();
+  explanation.mutable_job()->set_user(user);
   const std::vector<v1::Decision> decisions =
       tuple->type() == schema::kRequest
           ? core.scheduler().explainer().Explain(tuple->key(), Now())

@@ -21,7 +21,8 @@ constexpr double kRecomputeDeviceTimeoutSeconds = 30;
 std::string WhyGone(const v1::Buffer& buffer) {
   if (!buffer.array().has_buffer()) return "it was dropped, and cannot be computed again";
   const std::string lost = "it was lost with its worker or damaged on its disk, and ";
-  if (buffer.job().empty()) return lost + "no job made it: put it again";
+  if (buffer.job().empty())
+    return lost + "no job made it: start that worker again, or put it again";
   if (buffer.depth() > kMaxDepth) {
     return absl::StrCat(lost, "a chain of over ", kMaxDepth, " jobs is not run again");
   }

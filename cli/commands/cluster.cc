@@ -5,10 +5,14 @@ namespace encke::cli {
 namespace {
 
 std::string ClusterText(const v1::ClusterState& state) {
-  std::string text = absl::StrCat(
-      state.pool().empty() ? "One broker on SQLite" : "Pool " + OneLine(state.pool()) + " on etcd",
-      ", in term ", state.term(), ". Its tuples take ", FormatBytes(state.space_bytes()), " of ",
-      FormatBytes(state.capacity_bytes()), ".\n");
+  std::string text =
+      state.pool().empty() ? "One broker on SQLite" : "Pool " + OneLine(state.pool()) + " on etcd";
+  // A broker that cannot reach etcd has no copy of the tuples, and so knows no term.
+  if (state.term() > 0) {
+    absl::StrAppend(&text, ", in term ", state.term(), ". Its tuples take ",
+                    FormatBytes(state.space_bytes()), " of ", FormatBytes(state.capacity_bytes()));
+  }
+  text += ".\n";
   if (state.mirrored_buffers() > 0) {
     absl::StrAppend(&text,
                     "On two nodes or more: ", state.mirrored_buffers() - state.exposed_buffers(),

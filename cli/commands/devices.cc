@@ -78,7 +78,8 @@ Outcome ListDevices(const CommonFlags& common) {
 
 std::string DevicesTable(const std::vector<v1::Device>& devices,
                          const std::vector<v1::LostWorker>& lost) {
-  if (devices.empty() && lost.empty()) return "No devices. Start a worker with `encke worker`.\n";
+  if (devices.empty() && lost.empty())
+    return "No devices. Start a worker with `encke worker`; a new one first tests its devices.\n";
   std::vector<Row> rows = {{"DEVICE", "KIND", "STATE", "API", "MEMORY", "UNITS", "LABELS", "NAME"}};
   std::string notes;
   const auto add_note = [&notes](const v1::Device& device, const std::string& note) {

@@ -1,6 +1,4 @@
 // `encke doctor` checks this host's sandbox, runtimes, RDMA and broker, and suggests remedies.
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
@@ -9,6 +7,7 @@
 #include "proto/defects.h"
 #include "sandbox/sandbox.h"
 #include "transport/rails/rdma/rdma_ports.h"
+#include "transport/rails/rdma/registration.h"
 #include "worker/devices/discovery.h"
 #include "worker/devices/verifier.h"
 
@@ -143,11 +142,10 @@ Finding RdmaFinding() {
 }
 
 Finding MemlockFinding() {
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  if (limit.rlim_cur == RLIM_INFINITY) return {"memlock", "ok", "unlimited"};
-  const std::string amount = FormatBytes(limit.rlim_cur);
-  if (limit.rlim_cur >= kAmpleMemlockBytes) return {"memlock", "ok", amount};
+  const std::optional<uint64_t> limit = transport::MemlockLimitBytes();
+  if (!limit) return {"memlock", "ok", "unlimited"};
+  const std::string amount = FormatBytes(*limit);
+  if (*limit >= kAmpleMemlockBytes) return {"memlock", "ok", amount};
   return {"memlock", "limited",
           amount + (transport::HostHasRdma() ? ", so RDMA copies large buffers through slots"
                                              : ", which matters only to RDMA"),

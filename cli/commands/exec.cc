@@ -106,8 +106,8 @@ Outcome ExecProgram(const CommonFlags& common, const ExecFlags& flags) {
 
 void AddExecCommand(Syntax& program) {
   auto& flags = program.NewFlags<ExecFlags>();
-  Syntax exec =
-      program.Command("exec", "Run an unmodified OpenCL program on the pool", ExecProgram, flags);
+  Syntax exec = program.Command("exec", "Run an unmodified OpenCL or CUDA program on the pool",
+                                ExecProgram, flags);
   exec.Values("program", "WORD", flags.command, "The program and its arguments")->required();
   exec.EndFlagsAtFirstPositional();
   exec.Values("--require", "SELECTOR", flags.require, "Only devices that match, as in kind=gpu");
@@ -118,7 +118,7 @@ void AddExecCommand(Syntax& program) {
   exec.Value("--device-type", "gpu|cpu|accelerator", flags.device_type,
              "What the pool calls itself (gpu)");
   exec.Value("--timeout", "DURATION", flags.timeout, "Limits each launch (10m)");
-  exec.Switch("--no-port", flags.no_port, "Never translate a kernel to CUDA");
+  exec.Switch("--no-port", flags.no_port, "Never translate a kernel to the other API");
   exec.Switch("--always-optimize", flags.always_optimize,
               "Optimise even the kernels that a runtime may then miscompile, as it would natively");
   exec.Footer("Each flag is also a variable, such as ENCKE_REQUIRE. It exits as the program does.");

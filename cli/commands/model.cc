@@ -194,7 +194,10 @@ Outcome ImportModels(const CommonFlags& common, const ModelFlags& flags) {
                                  {"present", reply.present()}})
                          : absl::StrCat("Read ", Counted(trace.rows.size(), "run"), " into ",
                                         Counted(reply.models(), "model"), ", ", reply.present(),
-                                        " of them for hardware that is in the pool now.\n"));
+                                        " of them for hardware that is in the pool now.",
+                                        reply.models() == 0 && !trace.rows.empty()
+                                            ? " The pool had those runs already.\n"
+                                            : "\n"));
 }
 
 Outcome PredictTimes(const CommonFlags& common, const ModelFlags& flags) {

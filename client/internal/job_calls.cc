@@ -101,8 +101,9 @@ absl::StatusOr<std::string> CompleteJobOrContextId(BrokerConnection& connection,
       connection.ListAll("ListContexts", &v1::ContextList::mutable_contexts, all_contexts));
   if (std::ranges::count(contexts, typed, &v1::Context::id) > 0) return typed;
   if (typed.size() < kShortestId) {
-    return absl::NotFoundError(absl::StrCat("there is no job ", typed, "; a shortened id needs ",
-                                            kShortestId, " characters"));
+    return absl::NotFoundError(absl::StrCat("there is no job ", typed,
+                                            "; if that is the start of an id, give ", kShortestId,
+                                            " characters"));
   }
   std::set<std::string> ids;
   const auto add_matches = [&](const auto& records) {
