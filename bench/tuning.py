@@ -46,8 +46,10 @@ def compare(pool: Pool, source: str) -> None:
     for device, name in devices.items():
         whole = search(pool, source, device, 500)
         found, best, first = brief[device]["best"], whole["best"], whole["first"]
-        dropped = sum(run["dropped"] is not None for run in whole["runs"])
-        print(f"{source} on {name}: {len(whole['runs']) + 1} configurations, {dropped} dropped")
+        dropped = [run for run in whole["runs"] if run["dropped"] is not None]
+        print(f"{source} on {name}: {len(whole['runs']) + 1} configurations")
+        for run in dropped:
+            print(f"  dropped {run['configuration']}: {run['dropped']}")
         for label, run in (("untuned", first), (f"after {RUNS} runs", found), ("exhaustive", best)):
             ratio = run["seconds"] / best["seconds"]
             figures = f"{run['seconds'] * 1e3:8.2f} ms {ratio:6.2f}"

@@ -31,7 +31,7 @@ class MeasuredPool {
     return MeasuredPool{std::move(local), std::move(pool), std::move(kernel)};
   }
 
-  // Returns once the broker has acknowledged them all or, if `to_the_end`, they have succeeded.
+  // Returns once the broker has acknowledged them all or, if `to_the_end`, they have been fetched.
   absl::Status Submit(size_t count, bool to_the_end) {
     const std::vector<int32_t> a(kPayloadElements, 1);
     client::Request request(kernel);
@@ -48,7 +48,8 @@ class MeasuredPool {
       ENCKE_ASSIGN(const client::Result result, job.Wait(After(kTimeout)));
       if (followed && !result.succeeded()) return absl::InternalError(result.job.DebugString());
       if (followed || !to_the_end) continue;
-      ENCKE_ASSIGN(client::Job again, pool.Follow(job.id(), {}, After(kTimeout)));
+      ENCKE_ASSIGN(client::Job again,
+                   pool.Follow(job.id(), {client::Output("c")}, After(kTimeout)));
       window.emplace_back(std::move(again), /*followed=*/true);
     }
     return absl::OkStatus();
