@@ -1,7 +1,8 @@
-add_library(fake_cuda SHARED fake_cuda.cc)
+add_library(fake_cuda SHARED cubin.cc fake_cuda.cc)
 set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/fake-cuda)
-target_include_directories(fake_cuda PRIVATE ${PROJECT_BINARY_DIR}/views/executor-cuda)
+target_include_directories(fake_cuda PRIVATE ${PROJECT_BINARY_DIR}/views/executor-cuda
+                           ${PROJECT_SOURCE_DIR})
 target_compile_options(fake_cuda PRIVATE ${ENCKE_WARNINGS})
 
 foreach(shim gpu_opencl lazy_opencl vendor_opencl)
