@@ -1,4 +1,6 @@
 // `encke doctor` checks this host's sandbox, runtimes, RDMA and broker, and suggests remedies.
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
@@ -142,13 +144,15 @@ Finding RdmaFinding() {
 }
 
 Finding MemlockFinding() {
-  const std::optional<uint64_t> limit = transport::MemlockLimitBytes();
-  if (!limit) return {"memlock", "ok", "unlimited"};
-  const std::string amount = FormatBytes(*limit);
-  if (*limit >= kAmpleMemlockBytes) return {"memlock", "ok", amount};
-  return {"memlock", "limited",
-          amount + (transport::HostHasRdma() ? ", so RDMA copies large buffers through slots"
-                                             : ", which matters only to RDMA"),
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (limit.rlim_cur == RLIM_INFINITY) return {"memlock", "ok", "unlimited"};
+  const std::string amount = FormatBytes(limit.rlim_cur);
+  if (limit.rlim_cur >= kAmpleMemlockBytes) return {"memlock", "ok", amount};
+  const char* effect = transport::HostHasRdma() ? ", so RDMA copies large buffers through slots"
+                                                : ", which matters only to RDMA";
+  if (!transport::MemlockLimitBytes()) effect = ", which binds other users but not this one";
+  return {"memlock", "limited", amount + effect,
           "set `ulimit -l unlimited`, or LimitMEMLOCK=infinity in a service"};
 }
 

@@ -68,7 +68,7 @@ def test_the_units_run_a_job_over_rdma_and_drain(build, guests):
         command = client.start(
             build / "bin/encke", *words, "--json", environment=environment, folder=host.folder
         )
-        assert command.wait() == 0, command.log() + log("worker")
+        assert command.wait() == 0, command.log() + log("broker") + log("worker")
         return json.loads(command.output())
 
     token = ask("token", "create", "--role", "worker")["token"]
