@@ -185,11 +185,11 @@ absl::Status BackupService::CommitRestore(PendingRestore restore) {
   for (const v1::Tuple& tuple : restore.tuples) ENCKE_TRY(CheckRestored(tuple));
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const uint64_t lease, space.GrantLease(tuplespace::kMinTtl, Now()));
-  // These have no key to be replaced by, and the pool that made the backup has them already.
+  // Audit records have no key, so in the pool that made the backup each would be added again.
   std::set<std::string> audited;
-  parts_.core.space().Replay([&](const tuplespace::Change& change) {
-    if (change.tuple->type() == schema::kAudit) audited.insert(change.tuple->body().value());
-  });
+  for (const tuplespace::TuplePtr& record : AllOfType(space, schema::kAudit)) {
+    audited.insert(record->body().value());
+  }
   for (v1::Tuple& tuple : restore.tuples) {
     if (tuple.type() == schema::kAudit && audited.contains(tuple.body().value())) continue;
     if (tuple.type() == schema::kToken) {

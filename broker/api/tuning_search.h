@@ -9,7 +9,7 @@
 
 namespace encke::broker {
 
-// USER/DIGEST/, which begins the keys of a kernel's models for all sizes and hardware.
+// The USER/DIGEST/ of a model's key, which the kernel's models for all sizes and hardware share.
 std::string KernelPrefixOf(const std::string& key);
 
 // A copy, so that the search can run on another thread.

@@ -190,12 +190,11 @@ v1::Trial::Outcome TrialRunner::Try() {
   v1::Trial::Outcome outcome;
   const std::unique_ptr<Copy> first = RunFirst();
   if (first) reference_ = first->execution;
-  const bool has_reference = first && !first->execution.done.has_failure();
-  if (has_reference && job_.implementation().has_tuned()) CheckTuned(*first, outcome);
-  if (!has_reference) {
+  if (!first || first->execution.done.has_failure()) {
     outcome.set_inconclusive(first ? "the first configuration failed" : kNoMemoryForTrial);
-  } else if (!IsOnlyACheck()) {
-    Compare(*first, outcome);
+  } else {
+    if (job_.implementation().has_tuned()) CheckTuned(*first, outcome);
+    if (!IsOnlyACheck()) Compare(*first, outcome);
   }
   outcome.set_spent_seconds(SecondsSince(start));
   return outcome;

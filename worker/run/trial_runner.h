@@ -50,6 +50,7 @@ class TrialRunner {
   // These two are empty if the run's outputs are the first's.
   std::string FaultOf(const Copy& run, const Copy& first, absl::Duration timeout) const;
   std::string DifferenceOf(const Copy& run, const Copy& first) const;
+  // Whether the configuration to try is the job's own, so that CheckTuned is the whole trial.
   bool IsOnlyACheck() const;
 
   const v1::JobAssignment& job_;
