@@ -53,7 +53,7 @@ def test_the_example_runs_with_and_without_exec(shared, built):
     assert "as on the host" in run(shared, heat).stdout
     assert "as on the host" in shared.call("exec", "--id", "warm", heat).stdout
     until("its launches", lambda: context_named(shared, "warm")["launches"] == 200)
-    assert context_named(shared, "warm")["state"] == "closed"
+    until("it to close", lambda: context_named(shared, "warm")["state"] == "closed")
 
 
 @pytest.mark.parametrize(

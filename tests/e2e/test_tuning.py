@@ -158,7 +158,8 @@ def test_ordinary_jobs_explore_within_a_tenth_of_their_time(solo):
 
     until("a tuned job", is_tuned)
     decisions = [solo.decisions(job["id"])[0] for job in jobs]
-    position = next(i for i, decision in enumerate(decisions) if decision["trial"])
+    # The last job is tuned, so it may carry a check of its own configuration.
+    (position,) = (i for i, decision in enumerate(decisions[:-1]) if decision["trial"])
     before = sum(decision["actual"]["run"] for decision in decisions[:position])
     assert before >= 10 * 3 * min(decision["actual"]["run"] for decision in decisions[:position])
 
