@@ -78,6 +78,18 @@ void SilenceGrpcLog() {
 #endif
 }
 
+// By default gRPC resolves names with c-ares. Debian's gRPC 1.51 shuts down that library's sockets
+// after they were closed, and so cuts whichever connection of the process has their number by then.
+// The system's resolver also knows the same names as the data path does. Only the environment can
+// choose it, and the program's own children should not inherit that choice.
+void InitWithSystemResolver() {
+  constexpr char kVariable[] = "GRPC_DNS_RESOLVER";
+  if (std::getenv(kVariable) != nullptr) return grpc_init();
+  setenv(kVariable, "native", /*replace=*/0);
+  grpc_init();
+  unsetenv(kVariable);
+}
+
 }  // namespace
 
 void StartGrpc() {
@@ -86,7 +98,7 @@ void StartGrpc() {
     if (std::getenv("GRPC_VERBOSITY") == nullptr) SilenceGrpcLog();
     // Debian builds Abseil with this check on, which puts a graph search in each of gRPC's locks.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    grpc_init();
+    InitWithSystemResolver();
   });
 }
 

@@ -133,6 +133,14 @@ TEST_F(Rpc, CarriesTheLargestMessageOverTcp) {
   EXPECT_TRUE(received_.notes.front() == note.addresses(0));
 }
 
+// The system's resolver reads this short form of 127.0.0.1 itself. To c-ares it is a name in DNS.
+TEST_F(Rpc, ResolvesNamesAsTheSystemDoes) {
+  ServeAt({.host = "127.1"}, Echoing);
+  Open()->Finish(absl::OkStatus());
+  Must(RunToEnd());
+  EXPECT_EQ(GetEnv("GRPC_DNS_RESOLVER"), "");
+}
+
 TEST_F(Rpc, RefusesALargerMessage) {
   Serve(Echoing);
   Open()->Send(Note(std::string(64 * kMiB, 'x')));
