@@ -276,9 +276,9 @@ void JobService::Submit(const JobCallPtr& call, uint64_t tag, v1::Submission sub
   BuildRequest(call->identity(), std::move(submission),
                [this, call, tag, inputs = std::move(inputs)](absl::StatusOr<v1::Request> request) {
                  if (call->closed()) return;
-                 if (request.ok() && !call->streaming()) ReturnOutputsInline(*request);
-                 const absl::Status status =
-                     request.ok() ? Enqueue(call, tag, *std::move(request)) : request.status();
+                 absl::Status status = request.status();
+                 if (status.ok() && !call->streaming()) status = ReturnOutputsInline(*request);
+                 if (status.ok()) status = Enqueue(call, tag, *std::move(request));
                  if (!status.ok()) call->Answer(tag, status);
                  // If the job was queued, its request refers to these inputs, so they stay.
                  if (!IsFinal(status)) return;

@@ -337,23 +337,34 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   return request;
 }
 
-void ReturnOutputsInline(v1::Request& request) {
-  if (request.staged() || !request.products().empty()) return;
+absl::Status ReturnOutputsInline(v1::Request& request) {
+  if (request.staged() || !request.products().empty()) return absl::OkStatus();
+  auto& bindings = *request.mutable_call()->mutable_bindings();
   uint64_t bytes = request.call().ByteSizeLong();
-  for (const v1::Binding& binding : request.call().bindings()) {
+  for (const v1::Binding& binding : bindings) {
     const v1::Array& array = binding.buffer();
     if (array.has_zeros() && !schema::IsBulk(array)) bytes += array.size_bytes();
   }
-  for (v1::Binding& binding : *request.mutable_call()->mutable_bindings()) {
+  const v1::Binding* left_out = nullptr;
+  for (v1::Binding& binding : bindings) {
     const v1::Array& array = binding.buffer();
-    if (!binding.written() || !array.has_zeros() || !schema::IsBulk(array) ||
-        SaturatingAdd(bytes, array.size_bytes()) > kMaxCallBytes) {
+    if (!binding.written() || !array.has_zeros() || !schema::IsBulk(array)) continue;
+    if (SaturatingAdd(bytes, array.size_bytes()) > kMaxCallBytes) {
+      left_out = &binding;
       continue;
     }
     bytes += array.size_bytes();
     binding.mutable_buffer()->set_data(std::string(array.size_bytes(), '\0'));
     binding.set_returned(!request.tuning().trial_only());
   }
+  if (left_out == nullptr || request.tuning().trial_only() ||
+      std::ranges::any_of(bindings, &v1::Binding::returned)) {
+    return absl::OkStatus();
+  }
+  return Invalid("the job would return nothing: `", left_out->name(), "` is ",
+                 FormatBytes(left_out->buffer().size_bytes()), ", and with the inputs it does not ",
+                 "fit in the ", FormatBytes(kMaxCallBytes), " that Submit carries; name it in ",
+                 "`keep`, or use the encke command or a library");
 }
 
 std::string HolderName(const std::string& user, const std::string& holder) {

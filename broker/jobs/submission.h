@@ -58,7 +58,8 @@ v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Submi
 v1::Transaction Readmit(const tuplespace::Space& space, v1::Request request, absl::Time now);
 
 // For a caller with gRPC alone, who has no data path: new buffers that the kernel writes travel in
-// the messages, however large, for as long as those have room.
-void ReturnOutputsInline(v1::Request& request);
+// the messages, however large, for as long as those have room. One that does not fit may be scratch
+// space, so it is an error only if the job would then return nothing.
+absl::Status ReturnOutputsInline(v1::Request& request);
 
 }  // namespace encke::broker
