@@ -18,6 +18,7 @@ namespace {
 
 std::mutex api_mutex;
 std::atomic<bool> has_unchecked_failure = false;
+std::atomic<bool> has_unchecked_assertion = false;
 std::atomic<bool> has_used_pool = false;
 std::atomic<bool> is_forked_child = false;
 thread_local cudaError_t last_error = cudaSuccess;
@@ -37,7 +38,7 @@ ErrorText TextOf(cudaError_t code) {
 }
 
 cudaError_t AskedFor(cudaError_t code) {
-  if (code != cudaSuccess) has_unchecked_failure = false;
+  if (code != cudaSuccess) has_unchecked_failure = has_unchecked_assertion = false;
   return code;
 }
 
@@ -71,10 +72,12 @@ cudaError_t Api(absl::FunctionRef<void()> call) {
   }
   const std::lock_guard lock(api_mutex);
   cudaError_t result = cudaSuccess;
+  const bool awaits_results = State::Get().host.awaits_device();
   try {
     call();
   } catch (const Error& error) {
     result = error.code;
+    if (awaits_results) NoteMissedResult();
   } catch (const std::bad_alloc&) {
     result = cudaErrorMemoryAllocation;
   }
@@ -102,6 +105,12 @@ void Stop(absl::string_view cause) {
 }
 
 void NoteUncheckedFailure() { has_unchecked_failure = true; }
+
+void NoteFailedAssertion() { has_unchecked_assertion = true; }
+
+void NoteMissedResult() {
+  if (has_unchecked_assertion) NoteUncheckedFailure();
+}
 
 void RequireFailuresChecked() {
   if (!has_unchecked_failure) return;

@@ -41,4 +41,9 @@ void Say(absl::string_view text);
 void NoteUncheckedFailure();
 void RequireFailuresChecked();
 
+// An assertion is the program's own verdict, which it may report in its own way. It counts as an
+// unchecked failure only once it has kept a result from the host's memory.
+void NoteFailedAssertion();
+void NoteMissedResult();
+
 }  // namespace encke::cudart

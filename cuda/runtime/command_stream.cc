@@ -33,8 +33,7 @@ void CommandStream::Check(const absl::Status& status) {
     Stop(status.message());
   Say(status.message());
   const bool asserted = says(schema::kAssertionFailed) || says("CUDA_ERROR_ASSERT");
-  // An assertion is the program's own verdict, which it reports in its own way.
-  if (!asserted) NoteUncheckedFailure();
+  asserted ? NoteFailedAssertion() : NoteUncheckedFailure();
   throw Error{fault_ = asserted ? cudaErrorAssert : cudaErrorIllegalAddress};
 }
 

@@ -34,11 +34,8 @@ void CopyIn(Stream stream, Rows to, Rows from, cudaExtent extent, cudaMemcpyKind
   };
   Require(fits(to, cudaMemcpyHostToDevice) && fits(from, cudaMemcpyDeviceToHost));
   Copy(to, from, extent, /*waits=*/!stream);
-} catch (const Error& error) {
-  // A program may expect its assertion to fail, but not go on with results that never came.
-  if (error.code == cudaErrorAssert && !DeviceMemory::IsDeviceAddress(to.start)) {
-    NoteUncheckedFailure();
-  }
+} catch (const Error&) {
+  if (!DeviceMemory::IsDeviceAddress(to.start)) NoteMissedResult();
   throw;
 }
 

@@ -77,6 +77,16 @@ def test_a_program_that_misses_its_result_after_an_assertion_fails(shared, built
     assert done.returncode == 1 and "without asking why" in done.stderr
 
 
+@pytest.mark.parametrize(("memory", "status"), [("device", 0), ("managed", 1), ("pinned", 1)])
+def test_an_assertion_fails_a_program_only_if_it_misses_a_result_unawares(
+    shared, built, memory, status
+):
+    program = built(SOURCES / "asserts.cu")
+    assert run(shared, program, memory, "does not ask").returncode == status
+    asking = run(shared, program, memory, "asks")
+    assert asking.returncode == 0 and "cudaErrorAssert" in asking.stdout
+
+
 def test_a_copy_that_fails_is_reported(shared, built):
     done = run(shared, built(SOURCES / "careless.cu"), "long copy")
     assert "encke: a copy or a set was not done: invalid argument" in done.stderr
