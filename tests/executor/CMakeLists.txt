@@ -1,4 +1,4 @@
-add_library(fake_cuda SHARED cubin.cc fake_cuda.cc)
+add_library(fake_cuda SHARED cubin.cc fake_cuda.cc fake_cuda_kernels.cc)
 set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/fake-cuda)
 target_include_directories(fake_cuda PRIVATE ${PROJECT_BINARY_DIR}/views/executor-cuda

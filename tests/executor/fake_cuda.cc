@@ -26,15 +26,12 @@
 //   cuCtxSynchronize 214          every kernel meets a memory error: the device is broken
 //   cuCtxSynchronize hang saxpy   saxpy never ends
 //   cuInit 100                    there is no GPU
-#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #include <algorithm>
 #include <array>
@@ -56,8 +53,10 @@
 
 #include "executor/cuda/api.h"
 #include "tests/executor/cubin.h"
+#include "tests/executor/fake_cuda_kernels.h"
 
 using namespace encke::cuda;
+using namespace fake_cuda;
 
 struct CUctx_st {};
 
@@ -69,21 +68,6 @@ struct CUevent_st {
   // The same for launches.
   size_t launches = 0;
   std::chrono::steady_clock::time_point recorded;
-};
-
-struct CUfunc_st {
-  std::string name;
-  CUmod_st* owner = nullptr;
-  std::vector<size_t> parameter_bytes;
-  int static_shared_bytes = 0;
-  int max_dynamic_shared_bytes = 0;
-};
-
-struct CUmod_st {
-  // Counts the loads in this process.
-  int number = 0;
-  std::map<std::string, CUfunc_st> functions;
-  std::map<std::string, Address> variables;
 };
 
 namespace {
@@ -197,14 +181,6 @@ Address Allocate(DeviceBytes content) {
   return address;
 }
 
-// From `address` to the end of its allocation. Empty if it is in none.
-std::span<char> Resolve(Address address) {
-  auto after = state.memory.upper_bound(address);
-  if (after == state.memory.begin()) return {};
-  auto& [start, bytes] = *--after;
-  return std::span(bytes).subspan(std::min<size_t>(address - start, bytes.size()));
-}
-
 // Whether a copy may write there: in an allocation, and after the kernels that use it.
 bool MayWrite(Address address, size_t size) {
   const std::span<char> bytes = Resolve(address);
@@ -240,70 +216,6 @@ std::string Assemble(const char* ptx) {
   return cubin.str();
 }
 
-void PerformOnHost(const CUfunc_st& function, std::array<unsigned, 6> sizes, void** arguments) {
-  const std::string path = Setting("FAKE_CUDA_ON_HOST", "") + "/" + function.name + ".so";
-  void* library = dlopen(path.c_str(), RTLD_NOW);
-  if (library == nullptr) return;
-  for (const auto& [name, address] : function.owner->variables) {
-    void* copy = dlsym(library, name.c_str());
-    if (copy != nullptr) std::ranges::copy(Resolve(address), static_cast<char*>(copy));
-  }
-  std::vector<void*> values(arguments, arguments + function.parameter_bytes.size());
-  std::vector<char*> pointers(values.size());
-  for (size_t at = 0; at < values.size(); ++at) {
-    if (function.parameter_bytes[at] != sizeof(Address)) continue;
-    const std::span target = Resolve(ReadAs<Address>(values[at]));
-    if (!target.empty()) values[at] = &(pointers[at] = target.data());
-  }
-  using Perform = void(const unsigned*, void**);
-  reinterpret_cast<Perform*>(dlsym(library, "perform"))(sizes.data(), values.data());
-  dlclose(library);
-}
-
-// Up to two ints.
-std::string ShowInts(std::span<const char> bytes) {
-  std::string text;
-  for (size_t at = 0; at + 4 <= std::min<size_t>(bytes.size(), 8); at += 4) {
-    text += (at > 0 ? "," : "") + std::to_string(ReadAs<int32_t>(bytes.data(), at));
-  }
-  return text;
-}
-
-// A pointer shows as what it points to, in brackets.
-void TraceArguments(const CUfunc_st& function, void** arguments) {
-  for (size_t position = 0; position < function.parameter_bytes.size(); ++position) {
-    const std::span value(static_cast<char*>(arguments[position]),
-                          function.parameter_bytes[position]);
-    const std::span target = Resolve(value.size() == 8 ? ReadAs<Address>(value.data()) : 0);
-    std::printf(target.empty() ? " %s" : " [%s]",
-                ShowInts(target.empty() ? value : target).c_str());
-  }
-  for (const auto& [name, address] : function.owner->variables) {
-    std::printf(" %s=%s", name.c_str(), ShowInts(Resolve(address)).c_str());
-  }
-  std::printf(" load %d\n", function.owner->number);
-}
-
-void Probe(Address out, size_t threads) {
-  const std::span<char> bytes = Resolve(out);
-  if (bytes.size() / sizeof(int32_t) < threads) {
-    state.sticky_error = kIllegalAddress;
-    return;
-  }
-  for (size_t i = 0; i < threads; ++i) {
-    const auto value = static_cast<int32_t>(3 * i + 1);
-    std::memcpy(&bytes[i * sizeof value], &value, sizeof value);
-  }
-}
-
-void Checksums(Address out, Address data, size_t blocks) {
-  constexpr size_t kBlockBytes = 1 << 20;
-  for (size_t block = 0; block < blocks; ++block) {
-    const uint64_t checksum = XXH3_64bits(&Resolve(data)[block * kBlockBytes], kBlockBytes);
-    std::memcpy(&Resolve(out)[block * sizeof checksum], &checksum, sizeof checksum);
-  }
-}
-
 int Describe(int code, bool by_name, const char** text) {
   static const std::map<int, std::pair<const char*, const char*>> kErrors = {
       {kInvalidValue, {"CUDA_ERROR_INVALID_VALUE", "a bad value"}},
@@ -317,6 +229,13 @@ int Describe(int code, bool by_name, const char** text) {
 }
 
 }  // namespace
+
+std::span<char> fake_cuda::Resolve(Address address) {
+  auto after = state.memory.upper_bound(address);
+  if (after == state.memory.begin()) return {};
+  auto& [start, bytes] = *--after;
+  return std::span(bytes).subspan(std::min<size_t>(address - start, bytes.size()));
+}
 
 extern "C" {
 
@@ -641,18 +560,8 @@ int cuLaunchKernel(CUfunc_st* function, unsigned grid_x, unsigned grid_y, unsign
       std::cmp_greater(shared_bytes, function->max_dynamic_shared_bytes)) {
     return kInvalidValue;
   }
-  if (std::getenv("FAKE_CUDA_TRACE") != nullptr) {
-    std::printf("%s<<<%u,%u,%u %u,%u,%u %u>>>", function->name.c_str(), grid_x, grid_y, grid_z,
-                block_x, block_y, block_z, shared_bytes);
-    TraceArguments(*function, arguments);
-  }
-  if (function->name.find("encke_probe") != std::string::npos) {
-    Probe(ReadAs<Address>(arguments[0]), size_t{grid_x} * block_x);
-  } else if (function->name == "encke_checksums") {
-    Checksums(ReadAs<Address>(arguments[0]), ReadAs<Address>(arguments[1]), grid_x);
-  } else if (std::getenv("FAKE_CUDA_ON_HOST") != nullptr) {
-    PerformOnHost(*function, {grid_x, grid_y, grid_z, block_x, block_y, block_z}, arguments);
-  }
+  const LaunchSizes sizes = {grid_x, grid_y, grid_z, block_x, block_y, block_z};
+  state.sticky_error = Perform(*function, sizes, shared_bytes, arguments);
   return kSuccess;
 }
 
