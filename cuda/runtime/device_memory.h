@@ -6,6 +6,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "absl/container/flat_hash_map.h"
 #include "cuda/runtime/command_stream.h"
@@ -17,6 +18,13 @@ struct Pointee {
   client::DeviceArray array;
   int64_t offset;
 };
+
+// For addresses of the host or of the device.
+inline bool Overlap(std::span<const char> bytes, const void* start, uint64_t size_bytes) {
+  const auto first = reinterpret_cast<uintptr_t>(bytes.data());
+  const auto other = reinterpret_cast<uintptr_t>(start);
+  return first < other + size_bytes && other < first + bytes.size();
+}
 
 class DeviceMemory {
  public:

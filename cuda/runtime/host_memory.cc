@@ -12,12 +12,6 @@ namespace {
 constexpr size_t kPieceBytes = 16 << 10;
 constexpr size_t kMaxQueuedReads = 1024;
 
-bool Overlap(std::span<const char> bytes, const void* start, uint64_t size_bytes) {
-  const auto first = reinterpret_cast<uintptr_t>(bytes.data());
-  const auto other = reinterpret_cast<uintptr_t>(start);
-  return first < other + size_bytes && other < first + bytes.size();
-}
-
 bool IsAllocated(HostMemory::Kind kind) {
   return kind == HostMemory::Kind::kManaged || kind == HostMemory::Kind::kPinned;
 }

@@ -64,8 +64,7 @@ class Transfer {
   }
 
   void OnDevice(const Side& to, const Side& from) {
-    const bool overlap = to.Row(0) < from.Row(0) + from.bytes().size() &&
-                         from.Row(0) < to.Row(0) + to.bytes().size();
+    const bool overlap = Overlap(to.bytes(), from.Row(0), from.bytes().size());
     if (!overlap && to.is_packed() && from.is_packed()) {
       commands_.Queued(commands_.context().Copy(from.OnDevice().array, to.OnDevice().array));
     } else if (!overlap) {
