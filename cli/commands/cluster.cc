@@ -4,11 +4,13 @@
 namespace encke::cli {
 namespace {
 
+// A broker that cannot reach etcd has no copy of the tuples, and so knows no term.
+bool KnowsTuples(const v1::ClusterState& state) { return state.term() > 0; }
+
 std::string ClusterText(const v1::ClusterState& state) {
   std::string text =
       state.pool().empty() ? "One broker on SQLite" : "Pool " + OneLine(state.pool()) + " on etcd";
-  // A broker that cannot reach etcd has no copy of the tuples, and so knows no term.
-  if (state.term() > 0) {
+  if (KnowsTuples(state)) {
     absl::StrAppend(&text, ", in term ", state.term(), ". Its tuples take ",
                     FormatBytes(state.space_bytes()), " of ", FormatBytes(state.capacity_bytes()));
   }
@@ -57,21 +59,22 @@ std::string ClusterJson(const v1::ClusterState& state) {
                 {"leader", member.leader()},
                 {"fault", OrNull(member.fault())},
                 {"version", OrNull(member.version())},
-                {"size_bytes", member.size_bytes()}};
+                {"size_bytes", member.version().empty() ? Json() : Json(member.size_bytes())}};
   };
+  const auto if_known = [&](uint64_t figure) { return KnowsTuples(state) ? Json(figure) : Json(); };
   const Json members = ListOf(state.brokers(), broker_object);
   return Dump({{"store", state.pool().empty() ? "sqlite" : "etcd"},
                {"pool", OrNull(state.pool())},
-               {"term", state.term()},
+               {"term", if_known(state.term())},
                {"leader", leader},
                {"outage", OrNull(state.outage())},
                {"members", members},
                {"etcd", ListOf(state.etcd(), member_object)},
                {"etcd_warning", OrNull(state.etcd_warning())},
-               {"space_bytes", state.space_bytes()},
-               {"capacity_bytes", state.capacity_bytes()},
-               {"mirrored_buffers", state.mirrored_buffers()},
-               {"exposed_buffers", state.exposed_buffers()}});
+               {"space_bytes", if_known(state.space_bytes())},
+               {"capacity_bytes", if_known(state.capacity_bytes())},
+               {"mirrored_buffers", if_known(state.mirrored_buffers())},
+               {"exposed_buffers", if_known(state.exposed_buffers())}});
 }
 
 Outcome ShowCluster(const CommonFlags& common) {

@@ -132,6 +132,9 @@ def test_without_a_quorum_work_is_refused_and_then_goes_on(empty):
     etcd.members[1].kill()
     until("no leader", lambda: "no quorum" in (brokers.state()["outage"] or ""))
     assert "It takes no jobs" in empty.call("cluster", status=1).stdout
+    state = brokers.state()
+    assert [member["size_bytes"] for member in state["etcd"][:2]] == [None, None]
+    assert state["capacity_bytes"] != 0 and state["term"] != 0
     assert "no leader, since etcd has no quorum" in empty.refusal(
         *empty.count(), "--detach", status=3
     )
