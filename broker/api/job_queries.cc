@@ -150,6 +150,10 @@ absl::StatusOr<tuplespace::TuplePtr> FindJob(Core& core, const std::string& user
   for (const char* type : {schema::kRequest, schema::kResult}) {
     if (auto tuple = core.space().Find(type, schema::JobKey(user, id))) return tuple;
   }
+  if (core.space().Find(schema::kContext, schema::JobKey(user, id))) {
+    return absl::NotFoundError(
+        absl::StrCat(id, " is a context, not a job; `encke contexts` shows its state"));
+  }
   return absl::NotFoundError(absl::StrCat(
       "there is no job ", id,
       "; it may have expired or been forgotten, and `encke jobs` lists those that remain"));

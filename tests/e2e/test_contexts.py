@@ -119,6 +119,7 @@ def test_a_killed_client_frees_its_device_and_a_suspended_one_goes_on(pool):
     idle = set(executors(worker))
     Loop(pool, "killed").running.kill()
     until("its end", lambda: record(pool, "killed")["state"] == "cancelled")
+    assert "killed is a context, not a job" in pool.refusal("wait", "killed")
     until("its executor to end", lambda: set(executors(worker)) <= idle)
     loop = Loop(pool, "suspended")
     with frozen([loop.running.process.pid]):
