@@ -32,7 +32,13 @@ Outcome BackUpPool(const CommonFlags& common, const std::string& file) {
 
 Outcome RestorePool(const CommonFlags& common, const std::string& file) {
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  return ReportBackup("Restored", pool.Restore(file), common);
+  ENCKE_ASSIGN(const ExitStatus status, ReportBackup("Restored", pool.Restore(file), common));
+  if (const auto tokens = pool.ListTokens(); tokens.ok() && !tokens->empty()) {
+    PrintStderr(
+        "In a new pool, tokens that were revoked after this backup work again; check "
+        "`encke token list`.\n");
+  }
+  return status;
 }
 
 }  // namespace

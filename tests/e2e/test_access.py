@@ -460,7 +460,7 @@ def test_a_backup_carries_every_user_and_token(lab, empty):
     lab.call("backup", empty.folder / "pool.backup")
     empty.start_broker("--authority", lab.folder / "broker/authority.pem")
     empty.environment["ENCKE_TOKEN"] = ""
-    empty.call("restore", "pool.backup")
+    assert "revoked after this backup" in empty.call("restore", "pool.backup").stderr
     with empty.holding(dee):
         empty.collect(job, size=LARGE)
         assert len(empty.tuples("*")) == 1

@@ -39,7 +39,8 @@ def test_a_running_pool_moves_from_sqlite_to_etcd_and_back(pool, etcd_pool):
 
     pool.call("backup", "pool.backup")
     pool.start_broker("--listen", "unix:again.sock", state="again")
-    assert "Restored" in pool.call("restore", "pool.backup").stdout
+    restored = pool.call("restore", "pool.backup")
+    assert "Restored" in restored.stdout and "token" not in restored.stderr
     pool.start_worker("late")
     pool.collect(waiting, 2, LARGE)
     assert pool.buffers()[put]["state"] == "stored"
