@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from context_loop import Loop
-from harness import LARGE, STALLING
+from harness import KERNELS, LARGE, STALLING
 from local_pool import TIMEOUT_SECONDS, until
 from web import fetch, page_of
 
@@ -173,3 +173,21 @@ def test_the_page_in_a_browser(lab, browser):
     loop.finish()
     complaints = [entry["message"] for entry in browser.get_log("browser")]
     assert [line for line in complaints if not re.search(r"status of 40[13]", line)] == []
+
+
+def test_the_page_shows_a_tuned_jobs_configuration_and_gain(empty, browser):
+    empty.start_broker("--web", "127.0.0.1:0")
+    empty.start_worker("solo")
+    arguments = {"n": 256, "rounds": 200, "values": f"@{empty.values(256)}"}
+    launch = "--global 256 --tune MODE=0,1 --arg halves=zeros:256"
+    words = empty.words(KERNELS / "tunable.cl", launch, **arguments)[1:]
+    empty.call("tune", *words)
+    job = empty.ask("run", *words)["id"]
+
+    browser.get("#key=".join(page_of(empty.broker)))
+    browser.find_element("id", "job-id").send_keys(job + "\n")
+    (chosen,) = until("the decision", lambda: browser.find_elements("css selector", ".chosen"))
+    assert re.fullmatch(r"solo/cpu0 \(MODE=1, \d+\.\d times as fast in its trial\)", chosen.text)
+    browser.set_window_size(1300, 700)
+    panel = browser.find_element("id", "decision")
+    assert panel.find_element("tag name", "table").size["width"] <= panel.size["width"]

@@ -7,8 +7,8 @@ const TROUBLED_SECONDS = 300;
 
 export function totals(pool) {
   const counts = {
-    workers: pool.workers.length,
-    devices: pool.devices.length,
+    [pool.workers.length === 1 ? "worker" : "workers"]: pool.workers.length,
+    [pool.devices.length === 1 ? "device" : "devices"]: pool.devices.length,
     waiting: pool.waiting_jobs,
     "on devices": pool.assigned_jobs,
     succeeded: pool.succeeded_jobs,
