@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("nodes")
+pytest.register_assert_rewrite("faults", "nodes")
 
 from guests import tidied, two_guests  # noqa: E402
 

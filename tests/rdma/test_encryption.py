@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from faults import fail_over
 from guests import RAILS
 from nodes import MIB, Caller, Node, bytes_by_rail, noise
 from wiretap import tapped
@@ -41,15 +42,9 @@ def test_frames_and_chunks_are_in_clear_only_if_both_ends_trust_the_fabric(
 
 @pytest.mark.parametrize(("verb", "trusts"), FAILOVERS)
 def test_a_transfer_that_requires_rdma_outlives_a_rail(guests, program, verb, trusts):
-    size = 16 * MIB
     caller = connect(guests, program, trusts, trusts)
     caller.await_rails(verb, RAILS)
-    caller.begin(verb, size, stall_at=2 * MIB)
-    caller.await_bytes(MIB)
-    caller.guest.take_link_down(0)
-    caller.resume()
-    result = caller.finish()
-    assert result["traffic"]["failovers"] >= 1
+    result = fail_over(lambda: caller.guest.take_link_down(0), caller, verb)
     assert {transport for transport, _ in bytes_by_rail(result)} == {"RDMA"}
     caller.guest.repair()
     caller.await_rails(verb, RAILS)

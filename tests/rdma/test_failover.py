@@ -5,16 +5,10 @@ import signal
 
 import pytest
 
+from faults import GATE, SIZE, WINDOW, fail_over, move_through
 from guests import CONTROL, RAILS, Guest, tidied
 from local_pool import until
 from nodes import MIB, Caller, Node, bytes_by_rail
-
-# A transfer stalls at GATE until its faults are in place, so that it cannot outrun the test. What
-# is in flight then may still land, and what is left after that is enough to give both rails work.
-SIZE = 20 * MIB
-GATE = 4 * MIB
-# A lost rail costs at most its window of chunks.
-WINDOW = 4 * MIB
 
 
 @pytest.fixture(scope="module")
@@ -29,19 +23,6 @@ def survivor(booted, program):
 def caller(survivor):
     survivor.await_rails("pull", RAILS)
     return survivor
-
-
-def move_through(fault, caller, verb="pull", size=SIZE):
-    caller.begin(verb, size, stall_at=GATE)
-    caller.await_bytes(MIB)
-    fault()
-    caller.resume()
-    result = caller.finish()
-    traffic = result["traffic"]
-    assert sum(bytes_by_rail(result).values()) == size
-    assert traffic["failovers"] >= 1
-    assert 0 < int(traffic["resent_bytes"]) <= traffic["failovers"] * WINDOW
-    return result
 
 
 def rdma_failures(caller):
@@ -63,7 +44,7 @@ def rdma_failures(caller):
 )
 def test_a_transfer_outlives_a_rail_which_rejoins_after_repair(guests, caller, verb, side, fault):
     guest = caller.guest if side == "caller" else caller.node.guest
-    result = move_through(lambda: fault(guest, 0), caller, verb)
+    result = fail_over(lambda: fault(guest, 0), caller, verb)
     assert bytes_by_rail(result)["RDMA", guests[0].ips[1]] >= SIZE - GATE - 2 * WINDOW
     guest.repair()
     caller.await_rails(verb, RAILS)
@@ -77,7 +58,7 @@ def test_tcp_takes_over_from_both_rails_and_hands_back(guests, caller, verb):
         reader.take_link_down(0)
         node.take_link_down(1)
 
-    result = move_through(cut_both, caller, verb)
+    result = fail_over(cut_both, caller, verb)
     assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] >= WINDOW
     for guest in guests:
         guest.repair()
@@ -88,16 +69,14 @@ def test_tcp_takes_over_from_both_rails_and_hands_back(guests, caller, verb):
 def test_a_second_rail_fails_during_recovery(guests, caller):
     node, reader = guests
 
-    failures = rdma_failures(caller)
-
     def cut_one_after_the_other():
+        failures = rdma_failures(caller)
         reader.take_link_down(0)
         # The second fault comes as soon as the first rail's chunks have moved to the other.
         until("a failover", lambda: rdma_failures(caller) > failures or caller.done_bytes() >= GATE)
         node.drop_packets(1)
 
-    result = move_through(cut_one_after_the_other, caller)
-    assert result["traffic"]["failovers"] >= 2
+    result = fail_over(cut_one_after_the_other, caller, failovers=2)
     assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] > 0
 
 
@@ -165,7 +144,7 @@ def test_a_pull_into_a_devices_memory_fails_over_and_then_goes_through_the_host(
     caller = Caller(reader, *preload, program, node=Node(node, program))
     caller.await_rails("pull", RAILS)
     assert caller.move("pull-direct", 5 * MIB + 1)["direct_blocks"] == 5
-    result = move_through(lambda: reader.take_link_down(0), caller, "pull-direct")
+    result = fail_over(lambda: reader.take_link_down(0), caller, "pull-direct")
     assert result["direct_blocks"] == SIZE // MIB
     result = move_through(lambda: node.take_link_down(1), caller, "pull-direct")
     assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] == SIZE - result["direct_blocks"] * MIB
