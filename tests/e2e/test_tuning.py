@@ -92,26 +92,34 @@ def test_a_trusted_configuration_that_crashes_a_job_gives_way_to_the_first(solo)
     assert run(solo, "2,8", n=LARGE, rounds=1)["attempts"] == 1
 
 
+def checked_job(pool, modes, **options):
+    """The first job that compares its configuration with the reference, which is MODE=1."""
+    # Long jobs of the reference soon earn the time for that. A later check would take far longer
+    # to earn, since it must also repay the builds of the one before.
+    long_job = [
+        "-D" if word == "--tune" else word for word in flags(pool, "1", rounds=1000 * ROUNDS)
+    ]
+
+    def attempt():
+        pool.call("run", *long_job)
+        job = pool.ask("run", *flags(pool, modes, **options), "--out", "values=got.npy")
+        return job if pool.decisions(job["id"])[0]["trial"] else None
+
+    return until("a check", attempt)
+
+
+def test_a_configuration_that_passes_a_check_on_a_jobs_inputs_runs_that_job(solo):
+    solo.call("tune", *flags(solo, "1,8"))
+    job = checked_job(solo, "1,8")
+    assert (job["attempts"], job["configuration"]) == (1, "MODE=8")
+    solo.assert_counted("got.npy")
+
+
 def test_a_configuration_that_is_wrong_for_other_values_is_found_out_and_never_trusted_again(solo):
     for n in (256, 4096):
         solo.call("tune", *flags(solo, "1,9", n=n))
     np.save(solo.folder / "negative.npy", np.full(256, -5, np.int32))
-    wrong_for, right_for = flags(solo, "1,9", values="@negative.npy"), flags(solo, "1,9")
-
-    def checked_job(words):
-        job = solo.ask("run", *words, "--out", "values=got.npy")
-        return job if solo.decisions(job["id"])[0]["trial"] else None
-
-    # Long jobs of the first configuration soon earn the time for a check.
-    def earn_a_check():
-        words = flags(solo, "1", rounds=1000 * ROUNDS)
-        solo.call("run", *("-D" if word == "--tune" else word for word in words))
-
-    earn_a_check()
-    job = until("a check", lambda: checked_job(right_for))
-    assert (job["attempts"], job["configuration"]) == (1, "MODE=9")
-    solo.assert_counted("got.npy")
-    job = until("another check", lambda: earn_a_check() or checked_job(wrong_for))
+    job = checked_job(solo, "1,9", values="@negative.npy")
     assert (job["attempts"], job["configuration"]) == (2, None)
     assert set(solo.load("got.npy")) == {-4}
     assert "`values` is not the first configuration's" in solo.call("explain", job["id"]).stdout
