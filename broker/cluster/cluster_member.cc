@@ -228,7 +228,7 @@ v1::ClusterState ClusterMember::State() const {
   state.set_outage(std::string(health.message()));
   state.set_space_bytes(replica_->space().bytes());
   state.set_capacity_bytes(housekeeper_.capacity_bytes());
-  CountMirrors(replica_->space(), state);
+  CountMirrors(replica_->space(), leader_ ? &leader_->journal() : nullptr, state);
   return state;
 }
 

@@ -33,7 +33,8 @@ Distance Farthest(const MirrorNodes& nodes) {
 
 }  // namespace
 
-void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state) {
+void CountMirrors(const tuplespace::Space& space, const tuplespace::Journal* journal,
+                  v1::ClusterState& state) {
   std::set<std::string> present;
   for (const auto& broker : state.brokers()) present.insert(BrokerNode(broker.address()));
   for (const auto& worker : AllOfType(space, schema::kWorker))
@@ -43,7 +44,9 @@ void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state) {
         std::ranges::count_if(schema::Body<v1::Mirror>(*tuple).nodes(),
                               [&](const auto& node) { return present.contains(node); });
     state.set_mirrored_buffers(state.mirrored_buffers() + 1);
-    if (copies < 2) state.set_exposed_buffers(state.exposed_buffers() + 1);
+    // The next leader would not know of a copy whose record has yet to reach etcd.
+    const bool recorded = journal == nullptr || journal->IsDurable(tuple->id());
+    if (copies < 2 || !recorded) state.set_exposed_buffers(state.exposed_buffers() + 1);
   }
 }
 
@@ -227,6 +230,14 @@ MirrorManager::Findings MirrorManager::Repair(const std::string& buffer, const S
       findings.lacking.insert(node.name);
       transfer_.Release(buffer, node);
     }
+  }
+  // An earlier leader may have made a copy, and died before it was recorded.
+  for (const MirrorNode& node : candidates) {
+    if (own.ok() || std::ranges::count(nodes, node.name, &MirrorNode::name) > 0) continue;
+    if (!transfer_.Fetch(buffer, stored, node).ok()) continue;
+    findings.having.insert(node.name);
+    farthest = std::max(farthest, node.distance);
+    own = transfer_.Open(buffer);
   }
   findings.replicated = own.ok() && farthest != Distance::kSameProcess;
   std::erase_if(candidates,

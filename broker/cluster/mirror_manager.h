@@ -19,7 +19,9 @@ namespace encke::broker {
 using Brokers = std::vector<v1::ClusterState::Broker>;
 
 // Sets how many buffers are mirrored, and how many of them are on fewer than two present nodes.
-void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state);
+// `journal` is null in a follower, whose tuples all come from etcd.
+void CountMirrors(const tuplespace::Space& space, const tuplespace::Journal* journal,
+                  v1::ClusterState& state);
 
 class MirrorManager final : public BlobStore {
  public:

@@ -58,6 +58,22 @@ def test_buffers_outlast_one_lost_disk_after_another(empty, etcd_pool):
     assert worker.process.poll() is None
 
 
+def test_a_copy_that_no_leader_recorded_is_found(empty, etcd_pool):
+    brokers = etcd_pool(empty, count=2)
+    job = empty.submit(step=9, size=LARGE)
+    leader, (follower,) = brokers.leader(), brokers.followers()
+    (copy,) = (empty.folder / brokers.state_folder(follower)).glob("pool-*/*.buffer")
+    for folder in ("worker-solo", "worker-solo/mirrors"):
+        (empty.folder / folder).mkdir(mode=0o700)
+    shutil.copy(copy, empty.folder / "worker-solo/mirrors")
+
+    destroy_broker(empty, brokers, follower)
+    destroy_broker(empty, brokers, leader)
+    brokers.start(leader)
+    empty.start_worker("solo")
+    empty.collect(job, 9, LARGE)
+
+
 def test_a_broker_that_is_alone_takes_no_large_input(empty, etcd_pool):
     etcd_pool(empty, "--retain-age", "2s", count=1)
     assert "on two nodes, and this broker is alone" in empty.refusal(
