@@ -219,13 +219,16 @@ MirrorManager::Findings MirrorManager::Repair(const std::string& buffer, const S
   Findings findings;
   Distance farthest = Distance::kSameProcess;
   auto own = transfer_.Open(buffer);
+  const auto note_copy = [&](const MirrorNode& node) {
+    findings.having.insert(node.name);
+    farthest = std::max(farthest, node.distance);
+    if (!own.ok()) own = transfer_.Open(buffer);
+  };
   for (const MirrorNode& node : nodes) {
     const absl::Status status =
         own.ok() ? transfer_.Probe(buffer, node) : transfer_.Fetch(buffer, stored, node);
     if (status.ok()) {
-      findings.having.insert(node.name);
-      farthest = std::max(farthest, node.distance);
-      if (!own.ok()) own = transfer_.Open(buffer);
+      note_copy(node);
     } else if (absl::IsNotFound(status) || absl::IsDataLoss(status)) {
       findings.lacking.insert(node.name);
       transfer_.Release(buffer, node);
@@ -234,10 +237,7 @@ MirrorManager::Findings MirrorManager::Repair(const std::string& buffer, const S
   // An earlier leader may have made a copy, and died before it was recorded.
   for (const MirrorNode& node : candidates) {
     if (own.ok() || std::ranges::count(nodes, node.name, &MirrorNode::name) > 0) continue;
-    if (!transfer_.Fetch(buffer, stored, node).ok()) continue;
-    findings.having.insert(node.name);
-    farthest = std::max(farthest, node.distance);
-    own = transfer_.Open(buffer);
+    if (transfer_.Fetch(buffer, stored, node).ok()) note_copy(node);
   }
   findings.replicated = own.ok() && farthest != Distance::kSameProcess;
   std::erase_if(candidates,
