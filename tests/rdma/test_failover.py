@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from faults import GATE, SIZE, WINDOW, fail_over, move_through
+from faults import GATE, SIZE, WINDOW, fail_over
 from guests import CONTROL, RAILS, Guest, tidied
 from local_pool import until
 from nodes import MIB, Caller, Node, bytes_by_rail
@@ -146,7 +146,13 @@ def test_a_pull_into_a_devices_memory_fails_over_and_then_goes_through_the_host(
     assert caller.move("pull-direct", 5 * MIB + 1)["direct_blocks"] == 5
     result = fail_over(lambda: reader.take_link_down(0), caller, "pull-direct")
     assert result["direct_blocks"] == SIZE // MIB
-    result = move_through(lambda: node.take_link_down(1), caller, "pull-direct")
+
+    def cut_both():
+        # Rail 0 is down already, unless the fault is being repeated.
+        reader.take_link_down(0)
+        node.take_link_down(1)
+
+    result = fail_over(cut_both, caller, "pull-direct")
     assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] == SIZE - result["direct_blocks"] * MIB
 
 
