@@ -41,8 +41,8 @@ void Say(absl::string_view text);
 void NoteUncheckedFailure();
 void RequireFailuresChecked();
 
-// An assertion is the program's own verdict, which it may report in its own way. It counts as an
-// unchecked failure only once it has kept a result from the host's memory.
+// A program may expect its assertion to fail. So that counts as an unchecked failure only once a
+// result that was due in the host's memory has not arrived.
 void NoteFailedAssertion();
 void NoteMissedResult();
 
