@@ -122,10 +122,10 @@ def test_a_change_of_leader_restarts_no_kernel_and_loses_no_job(empty, etcd_pool
 
 def test_a_broker_that_has_never_reached_etcd_gives_no_figures(empty):
     empty.flags = ["--insecure"]
-    empty.start("broker", "--state", "broker", "--etcd", f"http://{empty.reserve_address()}")
-    answer = until("its answer", lambda: empty.call("cluster", "--json", status=None).stdout)
+    empty.start_broker("--etcd", f"http://{empty.reserve_address()}")
+    state = empty.ask("cluster", status=1)
     figures = ("term", "space_bytes", "capacity_bytes", "mirrored_buffers", "exposed_buffers")
-    assert [json.loads(answer)[name] for name in figures] == [None] * len(figures)
+    assert [state[name] for name in figures] == [None] * len(figures)
 
 
 def test_without_a_quorum_work_is_refused_and_then_goes_on(empty):
