@@ -2,6 +2,7 @@ encke_test(broker
   SOURCES simulated_pool.cc
           api/model_fitter_test.cc api/rail_diagnosis_test.cc
           buffers/lineage_recovery_test.cc
+          cluster/mirror_manager_test.cc
           contexts/context_tracker_test.cc
           jobs/submission_test.cc jobs/job_state_test.cc jobs/retention_test.cc
           placement/device_class_test.cc placement/device_choice_test.cc placement/fair_share_test.cc

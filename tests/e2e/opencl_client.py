@@ -14,9 +14,9 @@ def context_named(pool, name):
 
 
 @contextmanager
-def adding(pool, *flags, binary=None):
+def adding(pool, *flags, program="adds_at_each_line", binary=None):
     """Gives a function that has a running program add once more, and returns its sum."""
-    words = [pool.program, "exec", *flags, *PROGRAMS, "adds_at_each_line", *filter(None, [binary])]
+    words = [pool.program, "exec", *flags, *PROGRAMS, program, *filter(None, [binary])]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(words, env=pool.environment, cwd=pool.folder, **pipes) as process:
 

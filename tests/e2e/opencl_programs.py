@@ -414,5 +414,26 @@ def adds_at_each_line(binary=None):
         print(total, flush=True)
 
 
+def spins_at_each_line():
+    """Like `adds_at_each_line`, with two slower kernels. One of them asks about its group."""
+    spins = 1000 // device.max_compute_units
+    body = f"for (volatile int i = 0; i < {spins}; ++i) {{}} x[INDEX] += 1;"
+    indexes = {
+        "ungrouped": "get_global_id(0)",
+        "grouped": "get_group_id(0) * get_local_size(0) + get_local_id(0)",
+    }
+    programs = {
+        name: build(f"#define INDEX {index}\nkernel void {name}(global int* x) {{ {body} }}")
+        for name, index in indexes.items()
+    }
+    size = 4096 * device.max_compute_units
+    buffer = upload(np.zeros(size, np.int32))
+    for _ in sys.stdin:
+        for name, program in programs.items():
+            run(program, name, size, buffer)
+        (total,) = set(read(buffer))
+        print(total, flush=True)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

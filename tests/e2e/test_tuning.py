@@ -1,5 +1,6 @@
 """Autotuning through the built program: the search, what it trusts, and what jobs then run."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from harness import KERNELS, LARGE, ROOT, candidates
 from local_pool import until
+from opencl_client import adding
 
 ROUNDS = 200
 
@@ -311,3 +313,25 @@ def test_a_configuration_that_does_not_build_is_not_blamed_for_writing_an_input(
     words = "--tune V=1,2 --global 64 --arg in=@in.npy --arg out=like:in"
     (kind,) = solo.ask("tune", source, *words.split())["kinds"]
     assert "undeclared" in runs_of(kind)["V=2"]["dropped"]
+
+
+def test_a_program_has_local_sizes_tried_only_for_a_kernel_that_ignores_its_groups(empty):
+    empty.start_broker()
+    empty.start_worker("solo", environment={"POCL_CACHE_DIR": ""})
+
+    def sizes_built(kernel):
+        """PoCL's cache has a folder for each local size that a kernel has run with."""
+        built = empty.folder.glob(f"**/{kernel}/*-1-1-*/{kernel}.so")
+        return {library.parent.name for library in built}
+
+    with adding(empty, program="spins_at_each_line") as add:
+        totals = itertools.count(2, 2)
+
+        def two_more_sizes():
+            for _ in range(20):
+                assert add() == next(totals)
+            return len(sizes_built("ungrouped")) > 2
+
+        until("two sizes to be tried", two_more_sizes)
+        assert add() == next(totals)
+        assert len(sizes_built("grouped")) == 1
