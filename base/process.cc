@@ -97,6 +97,10 @@ absl::StatusOr<Process> Process::Start(const Command& command) {
 
   sigset_t signals;
   sigemptyset(&signals);
+  // Ignoring them would not last, since LLVM sets handlers of its own.
+  if (command.is_helper) {
+    for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
+  }
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);

@@ -24,6 +24,9 @@ struct Command {
   std::map<int, int> descriptors;
   // If set, the child inherits only the variables whose names match one of these shell patterns.
   std::optional<std::vector<std::string>> inherited;
+  // Blocks SIGTERM, SIGINT and SIGHUP in the child. Slurm and `pkill` send those to every process
+  // of a daemon, which needs its helpers until it has finished its work.
+  bool is_helper = false;
 };
 
 struct Exit {

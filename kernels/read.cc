@@ -37,7 +37,8 @@ absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source, const Limi
                       .descriptors = {{STDIN_FILENO, input.get()},
                                       {STDOUT_FILENO, output.get()},
                                       {STDERR_FILENO, errors.get()}},
-                      .inherited = {{"PATH", "LD_*", "*SAN_OPTIONS"}}});
+                      .inherited = {{"PATH", "LD_*", "*SAN_OPTIONS"}},
+                      .is_helper = true});
   // The original code is dropped, since NOT_FOUND would tell a client that its kernel has expired.
   if (!reader.ok()) return absl::InternalError(reader.status().message());
   const absl::StatusOr<Exit> exit = reader->Wait(After(limits.read_time.duration()));

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import encke
-from harness import KERNELS, LARGE, frozen
+from harness import KERNELS, LARGE, executors, family, frozen
 from local_pool import until
 from python_client import connect
 
@@ -54,6 +54,25 @@ def test_when_all_workers_drain_the_broker_takes_their_buffers(pool, count):
     assert not any(job["repeats"] for job in pool.jobs().values())
     pool.call("buffer", "drop", *steps)
     until("the store to empty", lambda: not any((pool.folder / "broker/buffers").iterdir()))
+
+
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP], ids=lambda s: s.name
+)
+def test_a_signal_to_all_of_a_workers_processes_interrupts_no_kernel(pool, number):
+    """Slurm and `pkill encke` send theirs so."""
+    worker = pool.start_worker("solo")
+    pool.run_count()
+    with frozen(executors(worker)):
+        job = pool.submit(step=2)
+        pool.await_state(job, "running")
+        for pid in family(worker.process.pid):
+            os.kill(pid, number)
+    until("its attempt to end", lambda: pool.jobs()[job]["state"] != "running")
+    assert pool.jobs()[job]["state"] == "succeeded"
+    assert pool.collect(job, 2)["attempts"] == 1
+    if number != signal.SIGHUP:
+        assert worker.wait() == 0
 
 
 def test_a_stored_buffer_that_is_damaged_counts_as_lost(pool):

@@ -47,6 +47,7 @@ absl::StatusOr<Process> ExecutorLauncher::Start(std::vector<std::string> argumen
                                                 std::map<int, int> descriptors) const {
   Command command{HelperProgram(program), std::move(arguments), environment,
                   std::move(descriptors)};
+  command.is_helper = true;
   // Hide the worker's token, even with no sandbox.
   command.environment["ENCKE_TOKEN"] = "";
   ENCKE_TRY(confinement->Apply(runtime, folder, command));
