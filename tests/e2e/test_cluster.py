@@ -252,10 +252,9 @@ def test_a_newer_or_damaged_store_is_refused_untouched(empty, etcd_pool, key, ch
     flags = ("--etcd", etcd.urls, "--pool", brokers.name, "--state", "again")
     assert cause in empty.refusal("broker", "--listen", "127.0.0.1:0", *flags, status=1)
     after = etcd.ctl("get", "--prefix", prefix)
-    assert (after["header"]["revision"], after["kvs"]) == (
-        before["header"]["revision"],
-        before["kvs"],
-    )
+    # Other pools' leases may end meanwhile, and a key that came and went counts as a change.
+    for revision in range(before["header"]["revision"], after["header"]["revision"] + 1):
+        assert etcd.ctl("get", "--prefix", prefix, "--rev", str(revision))["kvs"] == before["kvs"]
 
 
 def certify(pool, name, *signer):

@@ -1,5 +1,6 @@
 """The disk of a broker, a worker or a client fills up, and later has room again."""
 
+import contextlib
 import errno
 import json
 import os
@@ -32,10 +33,15 @@ class Disk:
         return self.pool.spawn(words[0], [*self.enter, self.pool.program, *words], environment)
 
     def fill(self, leave_bytes=0):
-        with open(self.path / "junk", "ab") as junk:
+        def take_the_rest():
             disk = os.statvfs(self.path)
-            if (more := disk.f_bavail * disk.f_frsize - leave_bytes) > 0:
-                os.posix_fallocate(junk.fileno(), junk.tell(), more)
+            # It fails if a daemon takes some of that space first.
+            with open(self.path / "junk", "ab") as junk, contextlib.suppress(OSError):
+                if (more := disk.f_bavail * disk.f_frsize - leave_bytes) > 0:
+                    os.posix_fallocate(junk.fileno(), junk.tell(), more)
+                return True
+
+        until("the disk to fill", take_the_rest)
 
     def use_up_inodes(self):
         with pytest.raises(OSError) as raised:
