@@ -1,6 +1,5 @@
 """The disk of a broker, a worker or a client fills up, and later has room again."""
 
-import contextlib
 import errno
 import json
 import os
@@ -32,14 +31,19 @@ class Disk:
     def start(self, *words, environment=None):
         return self.pool.spawn(words[0], [*self.enter, self.pool.program, *words], environment)
 
-    def fill(self, leave_bytes=0):
+    def fill(self):
         def take_the_rest():
             disk = os.statvfs(self.path)
-            # It fails if a daemon takes some of that space first.
-            with open(self.path / "junk", "ab") as junk, contextlib.suppress(OSError):
-                if (more := disk.f_bavail * disk.f_frsize - leave_bytes) > 0:
-                    os.posix_fallocate(junk.fileno(), junk.tell(), more)
-                return True
+            with open(self.path / "junk", "ab") as junk:
+                try:
+                    if free_bytes := disk.f_bavail * disk.f_frsize:
+                        os.posix_fallocate(junk.fileno(), junk.tell(), free_bytes)
+                except OSError as error:
+                    if error.errno != errno.ENOSPC:
+                        raise
+                    # A daemon took some of that space first, so it must be measured again.
+                    return False
+            return True
 
         until("the disk to fill", take_the_rest)
 
